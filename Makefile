@@ -1,0 +1,102 @@
+# `make test` needs only Go. `make interop` and `make lint` also need a JDK with Maven, Python and
+# Node; they install their libraries under build/. .ci/run lists the system packages.
+
+FUZZTIME ?= 30s
+# Flags for the matrix, as in: make matrix MATRIX='-clients rhea,stomp.py -scenarios text'
+MATRIX ?=
+GOLANGCI_VERSION := v2.15.0
+ARTEMIS_VERSION := 2.40.0
+
+MAVEN := mvn --batch-mode --no-transfer-progress
+GOLANGCI := build/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+ARTEMIS := build/apache-artemis-$(ARTEMIS_VERSION)
+PYTHON_SOURCES := interop/python examples/mqtt examples/stomp
+
+.PHONY: test binary clients interop matrix matrix-artemis acceptance jms lint bench fuzz clean
+.DELETE_ON_ERROR:
+
+test:
+	go test -race ./...
+
+binary: build/go.mod
+	go build -o build/trivium ./cmd/trivium
+
+interop: matrix acceptance jms
+
+matrix: clients
+	go run ./interop $(MATRIX)
+
+matrix-artemis: clients $(ARTEMIS)/bin/artemis
+	interop/artemis.sh $(ARTEMIS) -report build/report-artemis $(MATRIX)
+
+acceptance: clients binary
+	go test -tags interop -count 1 -v ./interop/acceptance
+
+jms: build/java/built binary
+	$(MAVEN) --file interop/java test
+
+lint: $(GOLANGCI) clients
+	go vet -tags interop ./...
+	$(GOLANGCI) run --build-tags interop ./...
+	build/venv/bin/ruff check --config interop/python/pyproject.toml $(PYTHON_SOURCES)
+	build/venv/bin/ruff format --check --config interop/python/pyproject.toml $(PYTHON_SOURCES)
+	build/venv/bin/mypy --config-file interop/python/pyproject.toml $(PYTHON_SOURCES)
+	cd build/node && npx eslint --max-warnings 0 . && npx tsc --noEmit
+	$(MAVEN) --quiet --file interop/java test-compile
+	$(MAVEN) --quiet --file examples/jms compile
+	shellcheck .ci/run interop/artemis.sh
+
+bench:
+	go run ./interop/bench
+
+# go test fuzzes one target at a time.
+fuzz:
+	@set -e; for package in $$(go list ./...); do \
+		targets=$$(go test -list '^Fuzz' $$package); \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+clean:
+	rm -rf build
+
+clients: build/java/built build/venv/installed build/node/built
+
+# A module of its own keeps the Go files that npm packages ship out of ./...
+build/go.mod:
+	mkdir -p build
+	echo 'module build' > $@
+
+build/java/built: interop/java/pom.xml $(shell find interop/java/src/main -name '*.java') | build/go.mod
+	rm -rf build/java/lib
+	$(MAVEN) --quiet --file interop/java compile dependency:copy-dependencies
+	touch $@
+
+build/venv/installed: interop/python/requirements.txt | build/go.mod
+	python3 -m venv build/venv
+	build/venv/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+build/node/installed: interop/node/package.json interop/node/package-lock.json | build/go.mod
+	mkdir -p build/node
+	cp $^ build/node
+	cd build/node && npm ci --no-audit --no-fund
+	touch $@
+
+# Node looks for packages beside the sources, so they are compiled and linted in a copy.
+build/node/built: build/node/installed $(wildcard interop/node/*)
+	rm -f build/node/*.ts
+	cp interop/node/*.* build/node
+	cd build/node && npx tsc
+	touch $@
+
+$(GOLANGCI): | build/go.mod
+	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(ARTEMIS)/bin/artemis: | build/go.mod
+	$(MAVEN) --quiet dependency:copy -DoutputDirectory=build \
+		-Dartifact=org.apache.activemq:apache-artemis:$(ARTEMIS_VERSION):tar.gz:bin
+	tar -xzf $(ARTEMIS)-bin.tar.gz -C build
+	rm $(ARTEMIS)-bin.tar.gz
