@@ -9,6 +9,9 @@ import (
 // DefaultMinLargeMessageSize is Artemis's threshold too.
 const DefaultMinLargeMessageSize = 100 << 10
 
+// DefaultHandshakeTimeout is Artemis's too.
+const DefaultHandshakeTimeout = 10 * time.Second
+
 // WithDefaults returns the configuration with every unset field filled, apart
 // from those of the address settings, which are resolved address by address.
 func WithDefaults(config Config) Config {

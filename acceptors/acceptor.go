@@ -1,0 +1,118 @@
+package acceptors
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/protocols"
+)
+
+const (
+	minAcceptDelay = 5 * time.Millisecond
+	maxAcceptDelay = 250 * time.Millisecond
+)
+
+// keepAlive finds a dead peer that asked for no heart-beat in two minutes.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Minute, Interval: 15 * time.Second, Count: 4}
+
+// acceptor is one listening port.
+type acceptor struct {
+	server   *Server
+	endpoint settings.Endpoint
+	listener *net.TCPListener
+	// security is nil on a plain port.
+	security         *tls.Config
+	protocols        map[string]protocols.Protocol
+	options          protocols.Options
+	allowedOrigins   []string
+	handshakeTimeout time.Duration
+}
+
+func listen(server *Server, config settings.Acceptor, options Options) (*acceptor, error) {
+	endpoint, err := settings.ParseEndpoint(config.URL)
+	if err != nil {
+		return nil, err
+	}
+	port := &acceptor{
+		server:    server,
+		endpoint:  endpoint,
+		protocols: map[string]protocols.Protocol{},
+		options: protocols.Options{
+			MinLargeMessageBytes: int64(cmp.Or(config.MinLargeMessageSize, options.Config.MinLargeMessageSize)),
+			MaxMessageBytes:      int64(options.Config.MaxMessageSize),
+			AnycastPrefixes:      config.AnycastPrefix,
+			MulticastPrefixes:    config.MulticastPrefix,
+		},
+		allowedOrigins:   config.AllowedOrigins,
+		handshakeTimeout: cmp.Or(config.HandshakeTimeout, settings.DefaultHandshakeTimeout),
+	}
+	for _, protocol := range options.Protocols {
+		if len(config.Protocols) == 0 || slices.Contains(config.Protocols, protocol.Name()) {
+			port.protocols[protocol.Name()] = protocol
+		}
+	}
+	if endpoint.Secure() {
+		certificate, err := tls.LoadX509KeyPair(config.CertificateFile, config.KeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("cannot load certificate-file %q and key-file %q for %s: %w; both must be PEM, the key without a password",
+				config.CertificateFile, config.KeyFile, endpoint, err)
+		}
+		port.security = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	}
+	listening := net.ListenConfig{KeepAliveConfig: keepAlive}
+	// The loops rely on how plain TCP reports room and resets.
+	listening.SetMultipathTCP(false)
+	listener, err := listening.Listen(context.Background(), "tcp", endpoint.Address())
+	if err != nil {
+		if failure, ok := errors.AsType[*net.OpError](err); ok {
+			err = failure.Err
+		}
+		return nil, fmt.Errorf("cannot listen on %s: %w", endpoint, err)
+	}
+	port.listener = listener.(*net.TCPListener)
+	port.endpoint.Port = listener.Addr().(*net.TCPAddr).Port
+	return port, nil
+}
+
+// accept runs until the server stops. It is ours because gnet's own accept loop
+// ends the whole engine at the first lack of descriptors.
+func (port *acceptor) accept() {
+	delay := minAcceptDelay
+	for {
+		client, err := port.listener.AcceptTCP()
+		if err == nil {
+			delay = minAcceptDelay
+			port.take(client)
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		port.server.noteRefusal(err.Error())
+		select {
+		case <-time.After(delay):
+			delay = min(2*delay, maxAcceptDelay)
+		case <-port.server.stopping:
+			return
+		}
+	}
+}
+
+func (port *acceptor) take(client *net.TCPConn) {
+	if port.endpoint.Scheme == "tcp" && port.server.loops.take(port, client) {
+		return
+	}
+	stream := newStream(port, client)
+	if !port.server.admit(&stream.connection) {
+		_ = client.Close()
+		return
+	}
+	stream.start(nil, port.server.now()+port.handshakeTimeout)
+}
