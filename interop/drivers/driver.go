@@ -20,6 +20,7 @@ const maxUnreadLines = 1024
 type Driver struct {
 	input io.WriteCloser
 	wait  func()
+	kill  func()
 	// ended is closed, with failure set, when the driver's output ends.
 	ended   chan struct{}
 	failure error
@@ -43,10 +44,12 @@ func Start(command ...string) (*Driver, error) {
 		kill()
 		return nil, err
 	}
-	return newDriver(input, output, func() {
+	driver := newDriver(input, output, func() {
 		defer time.AfterFunc(10*time.Second, kill).Stop()
 		_ = process.Wait() // Every answer has been judged already.
-	}), nil
+	})
+	driver.kill = kill
+	return driver, nil
 }
 
 func newDriver(input io.WriteCloser, output io.Reader, wait func()) *Driver {
@@ -59,6 +62,12 @@ func newDriver(input io.WriteCloser, output io.Reader, wait func()) *Driver {
 func (driver *Driver) Close() {
 	driver.input.Close()
 	driver.wait()
+}
+
+// Kill ends a driver from [Start] as a crash would, with no word to the broker.
+func (driver *Driver) Kill() {
+	driver.kill()
+	<-driver.ended
 }
 
 // Ping returns once the driver has loaded its client.

@@ -55,6 +55,7 @@ serve<Received>(async (login, events) => {
   client.on("close", () => events.fail("disconnected"));
   // The library sends the PUBACK, and reads on, when this handler calls back.
   let unacknowledged = 0;
+  let stoppedReading = (): void => {};
   client.handleMessage = (packet, done) => {
     unacknowledged++;
     const acknowledge = (): void => {
@@ -64,12 +65,19 @@ serve<Received>(async (login, events) => {
     events.deliver({ packet, acknowledge }, fromMqtt(packet));
     if (!login.manual) {
       acknowledge();
+    } else {
+      stoppedReading();
     }
   };
   await new Promise((resolve) => client.once("connect", resolve));
 
   return {
-    subscribe: ({ destination }) => client.subscribeAsync(destination.address, { qos: 1 }),
+    // A message may come before the SUBACK, which then stays unread until that message is settled.
+    subscribe: ({ destination }) =>
+      new Promise<void>((resolve, reject) => {
+        stoppedReading = resolve;
+        client.subscribeAsync(destination.address, { qos: 1 }).then(() => resolve(), reject);
+      }),
     temporary: () => Promise.reject(new Error("MQTT has no temporary queues")),
     send: (to, messages) => Promise.all(messages.map((each) => client.publishAsync(to.address, bodyOf(each), toMqtt(each)))),
     answer({ packet: { properties } }, reply) {

@@ -21,14 +21,14 @@ def _write(line: Json) -> None:
 
 
 class Client:
-    """One connection. Each operation is a method that takes the request and returns when it is done."""
+    """One connection. An operation is a method do_OPERATION, which takes the request and returns when it is done."""
 
     def __init__(self, login: Json) -> None:
         self.login = login
         self.manual: bool = login.get("manual", False)
         self._received: list[Any] = []
 
-    def deliver(self, native: Any, body: bytes, message: Json) -> None:
+    def deliver(self, native: Any, body: bytes | bytearray, message: Json) -> None:
         self._received.append(native)
         message["body"] = base64.b64encode(body).decode()
         _write({"connection": self.login["connection"], "token": len(self._received), "message": message})
@@ -82,7 +82,7 @@ def serve(connect: Callable[[Json], Client]) -> None:
                 clients[number] = connect(request)
             elif operation != "ping":
                 client = clients.pop(number) if operation == "close" else clients[number]
-                line |= getattr(client, operation)(request) or {}
+                line |= getattr(client, f"do_{operation}")(request) or {}
         except Exception as error:
             line["error"] = f"{type(error).__name__}: {error}"
         _write(line)

@@ -15,7 +15,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 import line_protocol
 from line_protocol import Json
 
-VERSION = {"3.1.1": mqtt.MQTTv311, "5": mqtt.MQTTv5}[sys.argv[1]]
+IS_VERSION_5 = sys.argv[1] == "5"
 
 
 class Paho(line_protocol.Client):
@@ -27,8 +27,8 @@ class Paho(line_protocol.Client):
         self.client = mqtt.Client(
             CallbackAPIVersion.VERSION2,
             client_id=login["clientId"],
-            protocol=VERSION,
-            clean_session=None if VERSION == mqtt.MQTTv5 else clean,
+            protocol=mqtt.MQTTv5 if IS_VERSION_5 else mqtt.MQTTv311,
+            clean_session=None if IS_VERSION_5 else clean,
             transport="websockets" if url.scheme.startswith("ws") else "tcp",
             reconnect_on_failure=False,
             manual_ack=self.manual,
@@ -42,7 +42,7 @@ class Paho(line_protocol.Client):
         self.client.on_disconnect = self.disconnected
         self.client.on_message = lambda _client, _data, native: self.deliver(native, native.payload, from_mqtt(native))
         options: dict[str, Any] = {}
-        if VERSION == mqtt.MQTTv5:
+        if IS_VERSION_5:
             properties = new_properties(PacketTypes.CONNECT, {"SessionExpiryInterval": None if clean else 3600})
             options = {"clean_start": clean, "properties": properties}
         self.client.connect(str(url.hostname), url.port or 1883, **options)
@@ -58,30 +58,30 @@ class Paho(line_protocol.Client):
         if reason.is_failure:
             raise ConnectionError(str(reason))
 
-    def subscribe(self, request: Json) -> None:
+    def do_subscribe(self, request: Json) -> None:
         self.client.subscribe(request["destination"]["address"], qos=1)
         self.await_reason()
 
-    def send(self, request: Json) -> None:
+    def do_send(self, request: Json) -> None:
         for message in request["messages"]:
             self.publish(request["destination"]["address"], message, {})
         for _ in request["messages"]:
             self.await_reason()
 
-    def answer(self, request: Json) -> None:
+    def do_answer(self, request: Json) -> None:
         asked = self.received(request).properties
         self.publish(asked.ResponseTopic, request["messages"][0], {"CorrelationData": asked.CorrelationData})
         self.await_reason()
 
     def publish(self, topic: str, message: Json, extra: Json) -> None:
-        properties = new_properties(PacketTypes.PUBLISH, to_mqtt(message) | extra) if VERSION == mqtt.MQTTv5 else None
+        properties = new_properties(PacketTypes.PUBLISH, to_mqtt(message) | extra) if IS_VERSION_5 else None
         self.client.publish(topic, line_protocol.body_of(message), int("durable" in message), properties=properties)
 
-    def settle(self, request: Json) -> None:
+    def do_settle(self, request: Json) -> None:
         native = self.received(request)
         self.client.ack(native.mid, native.qos)
 
-    def close(self, _request: Json) -> None:
+    def do_close(self, _request: Json) -> None:
         if self.client.disconnect() == mqtt.MQTT_ERR_SUCCESS:
             self.await_reason()
 
@@ -107,7 +107,7 @@ def to_mqtt(message: Json) -> Json:
 
 
 def from_mqtt(native: mqtt.MQTTMessage) -> Json:
-    if VERSION != mqtt.MQTTv5:
+    if not IS_VERSION_5:
         return {"durable": native.qos > 0}
     values = vars(native.properties)
     data = values.get("CorrelationData", b"")

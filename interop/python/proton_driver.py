@@ -1,5 +1,6 @@
 """The driver for Qpid Proton Python, with its default options."""
 
+import os
 import queue
 import threading
 import time
@@ -42,12 +43,12 @@ class Proton(line_protocol.Client, MessagingHandler):
 
     def on_start(self, _event: Any) -> None:
         url = urlsplit(self.login["url"])
-        options = {name: self.login[name] for name in ("user", "password") if name in self.login}
+        options: Json = {name: self.login[name] for name in ("user", "password") if name in self.login}
         if "authorityFile" in self.login and url.scheme == "tls":
             options["ssl_domain"] = domain = SSLDomain(SSLDomain.MODE_CLIENT)
             domain.set_trusted_ca_db(self.login["authorityFile"])
             domain.set_peer_authentication(SSLDomain.VERIFY_PEER_NAME)
-        self.container.selectable(self.injector)  # type: ignore[arg-type]
+        self.container.selectable(self.injector)
         scheme = {"tcp": "amqp", "tls": "amqps"}[url.scheme]
         self.connection = self.container.connect(f"{scheme}://{url.netloc}", reconnect=False, **options)
 
@@ -102,7 +103,7 @@ class Proton(line_protocol.Client, MessagingHandler):
         for _ in range(outcomes):
             self.await_outcome()
 
-    def subscribe(self, request: Json) -> None:
+    def do_subscribe(self, request: Json) -> None:
         source, name = request["destination"], request.get("durableName")
         options: list[LinkOption] = [Capability(source["kind"])]
         if "selector" in request:
@@ -111,20 +112,20 @@ class Proton(line_protocol.Client, MessagingHandler):
             options.append(DurableSubscription())
         self.run(lambda: self.container.create_receiver(self.connection, source["address"], name=name, options=options))
 
-    def temporary(self, _request: Json) -> Json:
+    def do_temporary(self, _request: Json) -> Json:
         self.run(lambda: self.container.create_receiver(self.connection, dynamic=True))
         return {"destination": {"address": self.address}}
 
-    def send(self, request: Json) -> None:
+    def do_send(self, request: Json) -> None:
         target = request["destination"]
         self.transfer(target["address"], Capability(target["kind"]), [to_amqp(each) for each in request["messages"]])
 
-    def answer(self, request: Json) -> None:
+    def do_answer(self, request: Json) -> None:
         _, asked = self.received(request)
         if not asked.reply_to:
             raise ValueError("the request has no reply-to")
         reply = to_amqp(request["messages"][0])
-        reply.correlation_id = asked.correlation_id
+        reply.correlation_id = correlation_of(asked)
         self.transfer(asked.reply_to, None, [reply])
 
     def transfer(self, address: str, option: LinkOption | None, messages: list[Message]) -> None:
@@ -137,7 +138,7 @@ class Proton(line_protocol.Client, MessagingHandler):
 
         self.run(task, len(messages))
 
-    def settle(self, request: Json) -> None:
+    def do_settle(self, request: Json) -> None:
         def task() -> None:
             delivery, _ = self.received(request)
             delivery.local.failed = bool(request.get("refuse"))
@@ -146,10 +147,13 @@ class Proton(line_protocol.Client, MessagingHandler):
 
         self.run(task, 0)
 
-    def close(self, _request: Json) -> None:
+    def do_close(self, _request: Json) -> None:
         if self.thread.is_alive():
             self.run(self.connection.close, 0)
             self.thread.join()
+        # Proton leaves the pipe open, and its select() fails past 1,024 descriptors.
+        for descriptor in self.injector.pipe:
+            os.close(descriptor)
 
 
 def to_amqp(message: Json) -> Message:
@@ -171,13 +175,19 @@ def to_amqp(message: Json) -> Message:
     return native
 
 
+def correlation_of(native: Any) -> Any:
+    # Proton reads binary as a memoryview, and silently drops one that it is given.
+    return bytes(native.correlation_id) if isinstance(native.correlation_id, memoryview) else native.correlation_id
+
+
 def from_amqp(native: Any) -> Json:
-    correlation = native.correlation_id
-    if isinstance(correlation, bytes | memoryview):
-        correlation = line_protocol.binary_correlation(bytes(correlation))
+    correlation = correlation_of(native)
+    if isinstance(correlation, bytes):
+        correlation = line_protocol.binary_correlation(correlation)
     return {
         "text": isinstance(native.body, str),
-        "contentType": native.content_type,
+        # Proton reads a missing content type as the symbol "None".
+        "contentType": None if native.content_type == "None" else native.content_type,
         "durable": native.durable,
         "priority": native.priority,
         "replyTo": {"address": native.reply_to},

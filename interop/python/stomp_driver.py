@@ -59,24 +59,24 @@ class Stomp(line_protocol.Client, stomp.ConnectionListener):
         if reason := self.outcomes.get():
             raise ConnectionError(reason)
 
-    def subscribe(self, request: Json) -> None:
+    def do_subscribe(self, request: Json) -> None:
         headers = {"selector": request.get("selector"), "durable-subscription-name": request.get("durableName")}
         mode = "client-individual" if self.manual else "auto"
         self.connection.subscribe(request["destination"]["address"], SUBSCRIPTION, mode, with_receipt(headers))
         self.await_outcome()
 
-    def temporary(self, _request: Json) -> Json:
+    def do_temporary(self, _request: Json) -> Json:
         request = {"destination": {"address": f"/temp-queue/{uuid.uuid4()}"}}
-        self.subscribe(request)
+        self.do_subscribe(request)
         return request
 
-    def send(self, request: Json) -> None:
+    def do_send(self, request: Json) -> None:
         for message in request["messages"]:
             self.write(request["destination"]["address"], message)
         for _ in request["messages"]:
             self.await_outcome()
 
-    def answer(self, request: Json) -> None:
+    def do_answer(self, request: Json) -> None:
         asked = self.received(request)
         self.write(asked["reply-to"], request["messages"][0] | {"correlation": asked["correlation-id"]})
         self.await_outcome()
@@ -92,12 +92,12 @@ class Stomp(line_protocol.Client, stomp.ConnectionListener):
         }
         self.connection.send(destination, body, message.get("contentType"), with_receipt(headers))
 
-    def settle(self, request: Json) -> None:
+    def do_settle(self, request: Json) -> None:
         settle = self.connection.nack if request.get("refuse") else self.connection.ack
         settle(self.received(request)["message-id"], SUBSCRIPTION, receipt="settled")
         self.await_outcome()
 
-    def close(self, _request: Json) -> None:
+    def do_close(self, _request: Json) -> None:
         if self.connection.is_connected():
             self.connection.disconnect()
             # Either the receipt or the end of the connection will do.
