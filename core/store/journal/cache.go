@@ -1,0 +1,214 @@
+package journal
+
+import (
+	"errors"
+	"math"
+	"math/bits"
+	"unsafe"
+)
+
+const (
+	entryBytes = int(unsafe.Sizeof(entry{}))
+	// Freed leaves and buffers are kept, up to these bounds, so that a queue whose
+	// consumers keep up allocates nothing.
+	spareLeaves      = 1024
+	spareBufferBytes = 256 << 10 // for each size
+	bufferSizes      = 10        // the powers of two up to maxLeafEntries
+)
+
+// leafCache lists the leaves in memory by their last use. Leaves of records are
+// not listed and never leave: their keys are hashes, so no cache would help.
+type leafCache struct {
+	newest, oldest *leaf
+	bytes          int
+	recordBytes    int
+	trimAboveBytes int
+	evictions      int // of changed leaves, since the last checkpoint
+
+	leaves  []*leaf
+	buffers [bufferSizes][][]entry
+}
+
+func (c *leafCache) link(l *leaf) {
+	l.newer, l.older = nil, c.newest
+	if c.newest == nil {
+		c.oldest = l
+	} else {
+		c.newest.newer = l
+	}
+	c.newest = l
+}
+
+func (c *leafCache) unlink(l *leaf) {
+	if l.newer == nil {
+		c.newest = l.older
+	} else {
+		l.newer.older = l.older
+	}
+	if l.older == nil {
+		c.oldest = l.newer
+	} else {
+		l.older.newer = l.newer
+	}
+	l.newer, l.older = nil, nil
+}
+
+func (c *leafCache) newLeaf() *leaf {
+	if len(c.leaves) == 0 {
+		return &leaf{}
+	}
+	return pop(&c.leaves)
+}
+
+func (c *leafCache) freeLeaf(l *leaf) {
+	*l = leaf{}
+	if len(c.leaves) < spareLeaves {
+		c.leaves = append(c.leaves, l)
+	}
+}
+
+func (c *leafCache) newBuffer(slots int) []entry {
+	size := bits.Len(uint(slots - 1))
+	if len(c.buffers[size]) == 0 {
+		return make([]entry, 0, 1<<size)
+	}
+	return pop(&c.buffers[size])
+}
+
+func (c *leafCache) freeBuffer(buffer []entry) {
+	spare := &c.buffers[bits.Len(uint(cap(buffer)-1))]
+	if len(*spare)*cap(buffer)*entryBytes < spareBufferBytes {
+		*spare = append(*spare, buffer[:0])
+	}
+}
+
+func pop[T any](list *[]T) T {
+	last := len(*list) - 1
+	taken := (*list)[last]
+	clear((*list)[last:])
+	*list = (*list)[:last]
+	return taken
+}
+
+func (x *index) attach(l *leaf, buffer []entry) {
+	l.buffer, l.start = buffer, 0
+	if l.owner == x.records {
+		x.cache.recordBytes += cap(buffer) * entryBytes
+		return
+	}
+	x.cache.bytes += cap(buffer) * entryBytes
+	x.cache.link(l)
+}
+
+func (x *index) detach(l *leaf) {
+	if l.owner == x.records {
+		x.cache.recordBytes -= cap(l.buffer) * entryBytes
+	} else {
+		x.cache.bytes -= cap(l.buffer) * entryBytes
+		x.cache.unlink(l)
+	}
+	x.cache.freeBuffer(l.buffer)
+	l.buffer, l.start = nil, 0
+}
+
+// makeSlots makes room for count more entries at the end of a leaf's buffer.
+func (x *index) makeSlots(l *leaf, count int) {
+	if len(l.buffer)+count <= cap(l.buffer) {
+		return
+	}
+	// The margin keeps a queue of steady length from moving for each new entry.
+	slots := len(l.entries()) + count
+	moved := append(x.cache.newBuffer(min(slots+slots/3, maxLeafEntries)), l.entries()...)
+	x.detach(l)
+	x.attach(l, moved)
+}
+
+// load brings a leaf into memory, where it stays until the next trimCache.
+func (x *index) load(l *leaf) error {
+	if l.buffer != nil {
+		if l.newer != nil {
+			x.cache.unlink(l)
+			x.cache.link(l)
+		}
+		return nil
+	}
+	page, err := x.log.readPage(l.page, x.scratch)
+	if err != nil {
+		return err
+	}
+	x.scratch = page
+	buffer := x.cache.newBuffer(l.count)[:l.count]
+	if err := parseLeaf(page, buffer); err != nil {
+		return x.log.damageAt(x.log.segments, l.page.address, "an index leaf is malformed")
+	}
+	x.attach(l, buffer)
+	return nil
+}
+
+// change marks a loaded leaf as newer than its page.
+func (x *index) change(l *leaf) {
+	l.owner.shard.dirty = true
+	if !l.dirty() {
+		x.log.release(l.page)
+		x.leafPageBytes -= uint64(l.page.size)
+		l.page = extent{}
+	}
+}
+
+// addPage puts the scratch buffer into the log as a live page.
+func (x *index) addPage(spareBytes uint64) (extent, error) {
+	address, err := x.log.addPage(x.scratch, spareBytes)
+	if err != nil {
+		return extent{}, err
+	}
+	page := extentOf(address, x.scratch)
+	x.log.retain(page)
+	return page, nil
+}
+
+// save gives a changed leaf a new page.
+func (x *index) save(l *leaf, spareBytes uint64) (err error) {
+	if !l.dirty() {
+		return nil
+	}
+	x.scratch = appendLeaf(x.scratch[:0], l.entries())
+	if l.page, err = x.addPage(spareBytes); err != nil {
+		return err
+	}
+	x.leafPageBytes += uint64(l.page.size)
+	l.count, l.lowest, l.highest = len(l.entries()), math.MaxInt64, 0
+	for _, e := range l.entries() {
+		l.lowest, l.highest = min(l.lowest, e.data.address), max(l.highest, e.data.end())
+	}
+	return nil
+}
+
+func (x *index) trimCache() error {
+	if x.cache.bytes <= x.cache.trimAboveBytes {
+		return nil
+	}
+	return x.evict()
+}
+
+// evict drops the leaves that were used longest ago. While the log has no room,
+// the changed ones stay, and the cache outgrows its bound.
+func (x *index) evict() error {
+	hasRoom, spareBytes := true, x.checkpointBytes()
+	for l := x.cache.oldest; l != nil && x.cache.bytes > x.limits.cacheBytes*15/16; {
+		next := l.newer
+		if l.dirty() && hasRoom {
+			err := x.save(l, spareBytes)
+			if hasRoom = err == nil; hasRoom {
+				x.cache.evictions++
+			} else if !errors.Is(err, errNoRoom) {
+				return x.finishPages(err)
+			}
+		}
+		if !l.dirty() {
+			x.detach(l)
+		}
+		l = next
+	}
+	x.cache.trimAboveBytes = max(x.limits.cacheBytes, x.cache.bytes+x.limits.cacheBytes/16)
+	return x.log.writePages()
+}
