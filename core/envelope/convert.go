@@ -13,7 +13,8 @@ import (
 // forms remembers what a message was converted to, for its other receivers.
 type forms struct {
 	// model is set, for good, on a message that a Go program sent.
-	model *message.Message
+	model      *message.Message
+	modelBytes int
 
 	mutex     sync.Mutex
 	converted [codecCount]struct{ head, body []byte }
@@ -35,7 +36,7 @@ func FromModel(model *message.Message) *Envelope {
 		envelope.Priority = uint8(min(max(*model.Priority, 0), 9))
 	}
 	model.Body, model.Stream = nil, nil
-	envelope.forms.Store(&forms{model: model})
+	envelope.keepModel(model)
 	return envelope
 }
 
@@ -139,7 +140,7 @@ func (envelope *Envelope) Amended(changes Amendment) *Envelope {
 		_, replaced := changes.Properties.Get(property.Name)
 		return replaced
 	}), changes.Properties...)
-	amended.forms.Store(&forms{model: &model})
+	amended.keepModel(&model)
 	return amended
 }
 

@@ -1,0 +1,20 @@
+package core
+
+import "errors"
+
+// Every error that the core returns wraps one of these, so that each protocol can
+// choose its own code. The text is fit to show to the client.
+var (
+	ErrNotFound        = errors.New("not found")
+	ErrInvalid         = errors.New("invalid")
+	ErrInvalidSelector = errors.New("invalid selector")
+	ErrInUse           = errors.New("in use")
+	// ErrWrongType refuses to use a queue as a topic, or the other way round.
+	ErrWrongType = errors.New("wrong routing type")
+	// ErrFull comes from the FAIL policy, from block-timeout and from a full disk.
+	ErrFull      = errors.New("no room")
+	ErrTooLarge  = errors.New("too large")
+	ErrLimit     = errors.New("limit reached")
+	ErrForbidden = errors.New("not allowed")
+	ErrStopped   = errors.New("the broker is stopping")
+)

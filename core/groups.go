@@ -1,0 +1,210 @@
+package core
+
+import (
+	"hash/crc32"
+	"slices"
+	"strconv"
+
+	"github.com/trivium-mq/trivium/core/envelope"
+)
+
+const (
+	// maxGroups is how many groups a queue remembers before it forgets the idlest tenth.
+	maxGroups = 100_000
+	// rebalanceMilliseconds is how long a group rests for its owner to settle what it
+	// has, so that it can move. An owner that acks in batches keeps it after that.
+	rebalanceMilliseconds = 5000
+)
+
+// groups keeps each message group with one consumer, in order.
+type groups struct {
+	byKey map[string]*group
+	// clock counts deliveries, to tell which groups have been idle longest.
+	clock uint64
+	// surplus is how many groups could not be forgotten last time, being in use.
+	surplus       int
+	rebalanceEnds int64
+}
+
+type group struct {
+	// The consumer owns the group while its tenure is the same.
+	consumer *Consumer
+	tenure   uint32
+	// unsettled counts deliveries with no outcome yet, also those in a transaction.
+	unsettled int32
+	// delayed counts messages that wait to be redelivered, which no other may overtake.
+	delayed int32
+	// A closing or moving group is given up once nothing of it is unsettled.
+	// A moving one gets no deliveries meanwhile.
+	closing, moving bool
+	lastUsed        uint64
+	// passed has, for each lane, the first message passed over while the group was held.
+	passed []Ticket
+}
+
+func (g *group) owner() *Consumer {
+	if g.consumer != nil && g.consumer.tenure == g.tenure {
+		return g.consumer
+	}
+	return nil
+}
+
+func (g *group) held() bool {
+	return g.delayed > 0 || g.moving || g.unsettled > 0 && g.owner() == nil
+}
+
+func (g *group) notePassed(ticket Ticket) {
+	for index, earlier := range g.passed {
+		if earlier.priority() == ticket.priority() {
+			g.passed[index] = min(earlier, ticket)
+			return
+		}
+	}
+	g.passed = append(g.passed, ticket)
+}
+
+// groupKey returns the group of a message. An exclusive queue is one group.
+func (q *queue) groupKey(sent *envelope.Envelope) (key string, grouped bool) {
+	switch buckets := q.traits.groupBuckets; {
+	case q.traits.exclusive:
+		return "", true
+	case sent.Group == "" || buckets == 0 || !q.traits.shared && q.traits.groupFirstKey == "" && *q.policy.RedeliveryDelay <= 0:
+		return "", false
+	case buckets > 0:
+		return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(sent.Group))) % buckets), true
+	}
+	return sent.Group, true
+}
+
+func (q *queue) groupOf(sent *envelope.Envelope) (key string, found *group) {
+	if key, grouped := q.groupKey(sent); grouped {
+		return key, q.groups.byKey[key]
+	}
+	return "", nil
+}
+
+// groupOwner says who alone may take a message, or that nobody may for now. A held
+// message is remembered, so that the caller can pass over it.
+func (q *queue) groupOwner(at place) (owner *Consumer, held bool) {
+	_, g := q.groupOf(at.slot().envelope)
+	if g == nil {
+		return nil, false
+	}
+	if g.held() {
+		g.notePassed(at.ticket())
+		return nil, true
+	}
+	return g.owner(), false
+}
+
+// claimGroup records a delivery, and reports whether it is the group's first to this owner.
+func (q *queue) claimGroup(consumer *Consumer, sent *envelope.Envelope) (first bool) {
+	key, grouped := q.groupKey(sent)
+	if !grouped {
+		return false
+	}
+	g := q.groups.byKey[key]
+	if g == nil {
+		if q.groups.byKey == nil {
+			q.groups.byKey = map[string]*group{}
+		}
+		g = new(group)
+		q.groups.byKey[key] = g
+	}
+	first = g.owner() == nil || g.closing
+	g.consumer, g.tenure, consumer.ownsGroups = consumer, consumer.tenure, true
+	g.closing = sent.ClosesGroup && !q.traits.exclusive && q.traits.groupBuckets < 0
+	g.unsettled++
+	q.groups.clock++
+	g.lastUsed = q.groups.clock
+	return first
+}
+
+// settleGroup records that a delivery has its outcome.
+func (q *queue) settleGroup(sent *envelope.Envelope) {
+	if key, g := q.groupOf(sent); g != nil {
+		g.unsettled--
+		q.reviewGroup(key, g)
+	}
+}
+
+// reviewGroup gives up a group that is due to change hands, and has the consumers
+// return to what they passed over while it was held.
+func (q *queue) reviewGroup(key string, g *group) {
+	if g.unsettled == 0 && g.delayed == 0 && (g.closing || g.moving || g.owner() == nil) {
+		delete(q.groups.byKey, key)
+		g.moving = false
+		if owner := g.owner(); owner != nil {
+			q.rewindTo(owner)
+		}
+	}
+	if !g.held() {
+		for _, ticket := range g.passed {
+			q.rewind(q.lanes[ticket.priority()], ticket.sequence())
+		}
+		g.passed = nil
+	}
+}
+
+// rewindTo has all consumers look again at what they may have left for an owner.
+func (q *queue) rewindTo(owner *Consumer) {
+	for current := range q.lanesByUrgency() {
+		q.rewind(current, owner.earliest(current))
+	}
+}
+
+// disown frees all of a consumer's groups at once.
+func (q *queue) disown(consumer *Consumer) {
+	if consumer.ownsGroups {
+		consumer.tenure++
+		consumer.ownsGroups = false
+		q.rewindTo(consumer)
+	}
+}
+
+// rebalance lets every group choose its owner anew, never with two at once.
+func (q *queue) rebalance() {
+	for key, g := range q.groups.byKey {
+		g.moving = true
+		q.reviewGroup(key, g)
+	}
+	q.groups.rebalanceEnds = q.now + rebalanceMilliseconds
+	q.wakeAt(q.groups.rebalanceEnds)
+}
+
+func (q *queue) endRebalance() {
+	switch ends := q.groups.rebalanceEnds; {
+	case ends > q.now:
+		q.wakeAt(ends)
+	case ends != 0:
+		q.groups.rebalanceEnds = 0
+		for key, g := range q.groups.byKey {
+			g.moving = false
+			q.reviewGroup(key, g)
+		}
+	}
+}
+
+// forgetIdleGroups keeps the table within its limit.
+func (q *queue) forgetIdleGroups() {
+	if len(q.groups.byKey) <= maxGroups+q.groups.surplus {
+		return
+	}
+	var idle []uint64
+	for _, g := range q.groups.byKey {
+		if g.unsettled == 0 && g.delayed == 0 {
+			idle = append(idle, g.lastUsed)
+		}
+	}
+	const kept = maxGroups - maxGroups/10
+	slices.Sort(idle)
+	if idle = idle[:min(len(idle), len(q.groups.byKey)-kept)]; len(idle) > 0 {
+		for key, g := range q.groups.byKey {
+			if g.unsettled == 0 && g.delayed == 0 && g.lastUsed <= idle[len(idle)-1] {
+				g.closing = true
+				q.reviewGroup(key, g)
+			}
+		}
+	}
+	q.groups.surplus = len(q.groups.byKey) - kept
+}

@@ -1,0 +1,72 @@
+package core
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+
+	"github.com/trivium-mq/trivium/core/wildcard"
+)
+
+const (
+	// MaxNameBytes leaves room for MQTT's longest topic with every byte escaped.
+	MaxNameBytes = 1 << 17
+	// maxPatternWords bounds the nodes that one subscription adds to the tree.
+	maxPatternWords = 256
+
+	temporaryPrefix = "temporary-"
+)
+
+func checkName(name string) error {
+	switch {
+	case name == "":
+		return fmt.Errorf("%w: the name of an address or queue is empty", ErrInvalid)
+	case len(name) > MaxNameBytes:
+		return fmt.Errorf("%w: a name of %d bytes, and the limit is %d", ErrInvalid, len(name), MaxNameBytes)
+	case !utf8.ValidString(name) || strings.Contains(name, "\x00"):
+		return fmt.Errorf("%w: the name %.200q is not UTF-8 text", ErrInvalid, name)
+	}
+	return nil
+}
+
+func checkAddressName(name string) error {
+	if err := checkName(name); err != nil || !wildcard.IsPattern(name) {
+		return err
+	}
+	words := 0
+	for range wildcard.Words(name) {
+		words++
+	}
+	if words > maxPatternWords {
+		return fmt.Errorf("%w: a wildcard address of %d words, and the limit is %d", ErrInvalid, words, maxPatternWords)
+	}
+	return nil
+}
+
+// parseName checks a name and splits "address::queue". A bare address gives no queue.
+func parseName(name string) (addressName, queueName string, err error) {
+	for index := 0; index+1 < len(name); index++ {
+		if name[index] == '\\' {
+			index++
+		} else if name[index] == ':' && name[index+1] == ':' {
+			addressName, queueName = name[:index], name[index+2:]
+			if err := checkName(queueName); err != nil {
+				return "", "", err
+			}
+			return addressName, queueName, checkAddressName(addressName)
+		}
+	}
+	return name, "", checkAddressName(name)
+}
+
+func newTemporaryName() string {
+	return temporaryPrefix + uuid.NewString()
+}
+
+// isTemporaryName keeps a late reply from creating a queue that nobody will read.
+func isTemporaryName(name string) bool {
+	rest, found := strings.CutPrefix(name, temporaryPrefix)
+	return found && uuid.Validate(rest) == nil
+}

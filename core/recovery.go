@@ -1,0 +1,193 @@
+package core
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store"
+	"github.com/trivium-mq/trivium/core/wildcard"
+)
+
+const (
+	nodeKey     = "node"
+	nodeVersion = 1
+)
+
+// nodeRecord is stored, as JSON, under nodeKey in store.NodeSpace.
+type nodeRecord struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+}
+
+// CheckConfig checks what only the core can judge: names, filters and diverts.
+func CheckConfig(config settings.Config) error {
+	queueNames := map[string]bool{}
+	for _, configured := range config.Addresses {
+		if err := checkAddressName(configured.Name); err != nil {
+			return fmt.Errorf("address %q: %w", configured.Name, err)
+		}
+		for _, q := range slices.Concat(configured.Anycast, configured.Multicast) {
+			_, err := parseSelector(q.Filter)
+			if err = cmp.Or(err, checkName(q.Name)); err != nil {
+				return fmt.Errorf("queue %q of address %q: %w", q.Name, configured.Name, err)
+			}
+			if queueNames[q.Name] {
+				return fmt.Errorf("queue %q is defined twice; a queue's name is unique in the whole broker", q.Name)
+			}
+			queueNames[q.Name] = true
+		}
+	}
+	for _, block := range config.AddressSettings {
+		err := checkAddressName(block.Match)
+		for _, target := range []*string{block.DeadLetterAddress, block.ExpiryAddress} {
+			if target != nil && *target != "" {
+				err = cmp.Or(err, checkPlainAddress(*target))
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("address settings for %q: %w", block.Match, err)
+		}
+	}
+	_, err := parseDiverts(config.Diverts)
+	return err
+}
+
+func checkPlainAddress(name string) error {
+	_, queueName, err := parseName(name)
+	if err == nil && (queueName != "" || wildcard.IsPattern(name)) {
+		return fmt.Errorf("%w: %q must be a plain address, with no wildcard and no queue", ErrInvalid, name)
+	}
+	return err
+}
+
+// recoverState runs before any client or goroutine of the broker's.
+func (b *Broker) recoverState() error {
+	stored := map[string]definition{}
+	err := b.store.Records(store.QueueSpace, func(name string, value []byte) (err error) {
+		stored[name], err = parseDefinition(name, value)
+		b.registry.lastQueueID = max(b.registry.lastQueueID, stored[name].ID)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(b.recoverNodeID(), b.duplicates.load(b.store), b.registry.addConfigured(stored)); err != nil {
+		return err
+	}
+	for _, defined := range slices.SortedFunc(maps.Values(stored), func(a, b definition) int { return cmp.Compare(a.ID, b.ID) }) {
+		if _, err := b.registry.addQueue(defined, settings.Queue{}); err != nil {
+			return fmt.Errorf("stored queue %q: %w", defined.Name, err)
+		}
+	}
+	summaries := b.store.Queues()
+	for _, q := range b.registry.allQueues() {
+		if err := q.recoverBacklog(summaries[q.ID]); err != nil {
+			return fmt.Errorf("stored queue %q: %w", q.Name, err)
+		}
+	}
+	return nil
+}
+
+func (b *Broker) recoverNodeID() error {
+	var node nodeRecord
+	err := b.store.Records(store.NodeSpace, func(_ string, value []byte) error {
+		if json.Unmarshal(value, &node) != nil || node.Version != nodeVersion {
+			return fmt.Errorf("the stored node id is not in format version %d", nodeVersion)
+		}
+		return nil
+	})
+	if b.nodeID = node.ID; err != nil || b.nodeID != "" {
+		return err
+	}
+	b.nodeID = uuid.NewString()
+	value, err := json.Marshal(nodeRecord{nodeVersion, b.nodeID})
+	b.store.Apply(&store.Batch{Records: []store.Record{{Space: store.NodeSpace, Key: nodeKey, Value: value}}}, nil)
+	return err
+}
+
+// addConfigured creates what the configuration names, and takes those queues out
+// of stored. A stored queue keeps its messages whatever the configuration now says.
+func (r *registry) addConfigured(stored map[string]definition) error {
+	for _, configured := range r.broker.config.Addresses {
+		multicast := configured.Multicast != nil ||
+			configured.Anycast == nil && r.broker.policies.of(configured.Name).DefaultAddressRoutingType == settings.Multicast
+		r.addAddress(configured.Name, multicast).configured = true
+		if configured.Anycast != nil {
+			r.addAddress(configured.Name, false)
+		}
+		for index, q := range slices.Concat(configured.Anycast, configured.Multicast) {
+			defined := definition{
+				Version: definitionVersion, Name: q.Name, Address: configured.Name, Multicast: index >= len(configured.Anycast),
+				Durable: q.Durable == nil || *q.Durable, Filter: q.Filter,
+			}
+			if earlier, found := stored[q.Name]; found {
+				defined.ID, defined.Durable, defined.Expiring = earlier.ID, true, earlier.Expiring
+				if defined != earlier {
+					r.broker.store.Apply(&store.Batch{Records: []store.Record{defined.record()}}, nil)
+				}
+				delete(stored, q.Name)
+			}
+			if _, err := r.addQueue(defined, q); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// recoverBacklog makes each lane one span, so that no message is read before it is wanted.
+func (q *queue) recoverBacklog(summary store.Summary) error {
+	q.lock()
+	defer q.unlock()
+	for priority, rank := range summary.Ranks {
+		q.addLargeBytes(rank.BodyBytes)
+		if priority == store.Priorities {
+			q.schedule.nextSequence = rank.NextSequence
+			if q.countScheduled(rank.Count, rank.DataBytes); rank.Count > 0 {
+				q.expectDue(q.now)
+			}
+			break
+		}
+		if rank.Count == 0 {
+			continue
+		}
+		current, span := q.lane(priority), &node{end: rank.NextSequence, earliestExpiry: never}
+		if q.Expiring {
+			span.earliestExpiry = 0
+		}
+		current.nodes, current.next = []*node{span}, rank.NextSequence
+		q.countPaged(current, rank.Count, rank.DataBytes)
+		q.total, q.waiting, q.waitingBytes = q.total+rank.Count, q.waiting+rank.Count, q.waitingBytes+rank.DataBytes
+	}
+	if q.traits.lastValueKey != "" {
+		return q.recoverLastValues()
+	}
+	return nil
+}
+
+// recoverLastValues reads a whole last-value queue, which must know all its keys.
+func (q *queue) recoverLastValues() error {
+	var all []entry
+	for current := range q.lanesByUrgency() {
+		entries, _, err := q.scan(newTicket(current.priority, 0).key(), newTicket(current.priority, current.next).key(),
+			store.Limit{Count: never, Bytes: never}, false)
+		if err != nil {
+			return err
+		}
+		q.installSpan(place{current, current.nodes[0], 0}, current.next, entries)
+		q.dropEmptySpans(current)
+		all = append(all, entries...)
+	}
+	slices.SortFunc(all, func(a, b entry) int { return cmp.Compare(a.content.envelope.ID, b.content.envelope.ID) })
+	for _, one := range all {
+		at, _ := q.find(newTicket(int(one.key.Rank), one.key.Sequence))
+		q.supersede(at)
+	}
+	return nil
+}

@@ -1,0 +1,250 @@
+package core
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/trivium-mq/trivium/core/selector"
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store"
+	"github.com/trivium-mq/trivium/core/wildcard"
+)
+
+// registry knows every address and queue. Senders cache what they learn from it
+// until its generation changes, so messages do not pass through its lock.
+//
+// Unless a method says that it locks, its caller holds the lock.
+type registry struct {
+	broker     *Broker
+	generation atomic.Uint64
+
+	mutex       sync.RWMutex
+	addresses   map[string]*address
+	patterns    wildcard.Tree[*address]
+	queues      map[string]*queue
+	lastQueueID store.QueueID
+	// diverts are by the address that they take from, and never change.
+	diverts map[string][]divert
+}
+
+// address is what producers send to. The registry's lock guards all but its account.
+type address struct {
+	broker *Broker
+	name   string
+	policy *policy
+	account
+	// turn rotates over the anycast queues.
+	turn atomic.Uint32
+
+	anycast, multicast bool
+	queues             []*queue
+	anycastQueues      int
+	configured         bool
+	// owner is the client that a temporary address ends with.
+	owner *Client
+	// emptySince is when a scan first found it without queues.
+	emptySince int64
+}
+
+func (r *registry) open(broker *Broker) {
+	r.broker = broker
+	r.addresses, r.queues = map[string]*address{}, map[string]*queue{}
+	// The configuration has been checked.
+	r.diverts, _ = parseDiverts(broker.config.Diverts)
+	r.generation.Store(1)
+}
+
+// allQueues locks.
+func (r *registry) allQueues() []*queue {
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	return slices.Collect(maps.Values(r.queues))
+}
+
+// queuesOf locks.
+func (r *registry) queuesOf(a *address) []*queue {
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	return slices.Clone(a.queues)
+}
+
+// addAddress gives an address a routing type, creating it if need be.
+func (r *registry) addAddress(name string, multicast bool) *address {
+	a := r.addresses[name]
+	if a == nil {
+		name = strings.Clone(name)
+		a = &address{broker: r.broker, name: name, policy: r.broker.policies.of(name)}
+		r.addresses[name] = a
+		if wildcard.IsPattern(name) {
+			r.patterns.Set(name, a)
+		}
+	}
+	a.anycast, a.multicast, a.emptySince = a.anycast || !multicast, a.multicast || multicast, 0
+	return a
+}
+
+func (a *address) has(multicast bool) bool {
+	return multicast && a.multicast || !multicast && a.anycast
+}
+
+// provideAddress is addAddress for a client, within what the settings allow.
+func (r *registry) provideAddress(name string, multicast bool) (*address, error) {
+	a := r.addresses[name]
+	allowed := *r.broker.policies.of(name).AutoCreateAddresses || wildcard.IsPattern(name)
+	switch {
+	case a != nil && a.has(multicast):
+	case a != nil && (!allowed || a.owner != nil):
+		return nil, fmt.Errorf("%w: address %.200q is a %s", ErrWrongType, name, typeWord(a.multicast))
+	case a != nil:
+	case isTemporaryName(name):
+		return nil, errTemporaryGone(name)
+	case !allowed:
+		return nil, fmt.Errorf("%w: there is no address %.200q, and auto-create-addresses is off", ErrNotFound, name)
+	default:
+		if err := r.checkRoom(len(r.addresses), "addresses"); err != nil {
+			return nil, err
+		}
+	}
+	return r.addAddress(name, multicast), nil
+}
+
+func errTemporaryGone(name string) error {
+	return fmt.Errorf("%w: the temporary destination %.200q does not exist any more", ErrNotFound, name)
+}
+
+func typeWord(multicast bool) string {
+	if multicast {
+		return "topic (multicast)"
+	}
+	return "queue (anycast)"
+}
+
+func (r *registry) checkRoom(count int, what string) error {
+	if limit := r.broker.config.MaxQueues; limit >= 0 && count >= limit {
+		return fmt.Errorf("%w: the broker has %d %s, which is max-queues", ErrLimit, count, what)
+	}
+	return nil
+}
+
+// provideQueue auto-creates a queue whose name is not known yet on that address.
+func (r *registry) provideQueue(addressName, name string, multicast bool) (*queue, error) {
+	rules := r.broker.policies.of(addressName)
+	if taken := r.queues[name]; taken != nil {
+		return nil, fmt.Errorf("%w: the name %.200q belongs to a %s queue on address %.200q",
+			ErrWrongType, name, map[bool]string{false: "anycast", true: "multicast"}[taken.Multicast], taken.Address)
+	}
+	if !*rules.AutoCreateQueues {
+		return nil, fmt.Errorf("%w: there is no queue %.200q, and auto-create-queues is off", ErrNotFound, name)
+	}
+	if a := r.addresses[addressName]; a != nil && a.owner != nil {
+		return nil, fmt.Errorf("%w: a temporary destination takes no named queue", ErrForbidden)
+	}
+	return r.createQueue(definition{Name: name, Address: addressName, Multicast: multicast, AutoCreated: true, Durable: *rules.AutoCreateDurable})
+}
+
+// createQueue makes a queue for a client.
+func (r *registry) createQueue(defined definition) (*queue, error) {
+	if err := r.checkRoom(len(r.queues), "queues"); err != nil {
+		return nil, err
+	}
+	if _, err := r.provideAddress(defined.Address, defined.Multicast); err != nil {
+		return nil, err
+	}
+	return r.addQueue(defined, settings.Queue{})
+}
+
+// addQueue makes a queue, and stores a durable one that has no identifier yet.
+func (r *registry) addQueue(defined definition, configured settings.Queue) (*queue, error) {
+	filter, err := parseSelector(defined.Filter)
+	if err != nil {
+		return nil, err
+	}
+	a := r.addAddress(defined.Address, defined.Multicast)
+	defined.Name, defined.Address = strings.Clone(defined.Name), a.name
+	defined.Version, defined.Durable = definitionVersion, defined.Durable && r.broker.persistent
+	if defined.ID == 0 {
+		r.lastQueueID++
+		defined.ID = r.lastQueueID
+		if defined.Durable {
+			r.broker.store.Apply(&store.Batch{CreatedQueues: []store.QueueID{defined.ID}, Records: []store.Record{defined.record()}}, nil)
+		}
+	}
+	q := &queue{
+		broker: r.broker, address: a, policy: a.policy, filter: filter, definition: defined,
+		traits: newTraits(defined, configured, a.policy), addressIndex: len(a.queues),
+	}
+	if q.traits.lastValueKey != "" {
+		q.lastValues = map[string]Ticket{}
+		a.unpageable.Store(true)
+	}
+	a.queues = append(a.queues, q)
+	if !q.Multicast {
+		a.anycastQueues++
+	}
+	r.queues[q.Name] = q
+	r.generation.Add(1)
+	return q, nil
+}
+
+func parseSelector(text string) (*selector.Selector, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, nil //nolint:nilnil // no selector matches everything
+	}
+	parsed, err := selector.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidSelector, err)
+	}
+	return parsed, nil
+}
+
+// deleteQueueIf deletes a queue if the condition holds under the queue's lock.
+func (r *registry) deleteQueueIf(q *queue, condition func() bool) bool {
+	q.lock()
+	defer q.unlock()
+	if q.deleted || !condition() {
+		return q.deleted
+	}
+	q.destroy()
+	a := q.address
+	last := a.queues[len(a.queues)-1]
+	a.queues[q.addressIndex], last.addressIndex = last, q.addressIndex
+	a.queues[len(a.queues)-1] = nil
+	a.queues = a.queues[:len(a.queues)-1]
+	if !q.Multicast {
+		a.anycastQueues--
+		// A name that is a topic too must not bring the queue back by itself.
+		a.anycast = a.anycastQueues > 0 || a.configured || !a.multicast
+	}
+	delete(r.queues, q.Name)
+	r.generation.Add(1)
+	return true
+}
+
+func (r *registry) deleteAddress(a *address) {
+	for len(a.queues) > 0 {
+		r.deleteQueueIf(a.queues[len(a.queues)-1], func() bool { return true })
+	}
+	delete(r.addresses, a.name)
+	if wildcard.IsPattern(a.name) {
+		r.patterns.Delete(a.name)
+	}
+	r.generation.Add(1)
+}
+
+// revive locks, and returns the queue that stands in for one deleted as idle.
+func (r *registry) revive(gone *queue) *queue {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if q := r.queues[gone.Name]; q != nil {
+		return q
+	}
+	defined := gone.definition
+	defined.ID = 0
+	// An auto-created queue has no filter that could fail to parse.
+	q, _ := r.addQueue(defined, settings.Queue{})
+	return q
+}

@@ -1,0 +1,263 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/wildcard"
+)
+
+// Lifetime says how long a named subscription lasts. The numbers are stored.
+type Lifetime uint8
+
+const (
+	// Volatile ends with its last consumer.
+	Volatile Lifetime = iota
+	// Kept stays until DeleteQueue, but not through a restart.
+	Kept
+	// Durable stays until DeleteQueue.
+	Durable
+)
+
+// Source says what a consumer reads, and how.
+type Source struct {
+	// From is a queue to compete for, or a topic or wildcard to subscribe to.
+	From     message.Destination
+	Selector string
+	// NoLocal keeps this client's own messages out of a subscription.
+	NoLocal bool
+	// Browse gives copies of a queue's messages, with nothing to settle.
+	Browse bool
+
+	// Subscription names the subscription's queue. Without a name it is private and
+	// Volatile. One that exists with another address, selector or no-local is made
+	// anew if it has no consumer.
+	Subscription string
+	Lifetime     Lifetime
+	// Shared lets several consumers compete for the subscription.
+	Shared bool
+	// BoundedWhenIdle applies max-subscriber-backlog while there is no consumer.
+	BoundedWhenIdle bool
+
+	// Priority puts the consumer before those of a lower one while it has room.
+	Priority int
+	// ManualCredit delivers only within SetCredit.
+	ManualCredit bool
+	// Window and WindowBytes, unless zero, bound the unsettled deliveries. One always fits.
+	Window, WindowBytes int
+	// Presettled says that the protocol settles each delivery once it is written.
+	Presettled bool
+}
+
+// NewConsumer starts a consumer, auto-creating its queue. Sync says when a durable
+// subscription is safe.
+func (c *Client) NewConsumer(source Source, handler ConsumerHandler) (*Consumer, error) {
+	if !c.flush() {
+		return nil, ErrStopped
+	}
+	wanted, err := parseSelector(source.Selector)
+	if err != nil {
+		return nil, err
+	}
+	r := &c.broker.registry
+	r.mutex.Lock()
+	var consumer *Consumer
+	q, filtered, err := r.queueFor(c, source)
+	if err == nil {
+		if filtered {
+			wanted = nil
+		}
+		if consumer, err = c.attach(q, source, wanted, handler); err != nil && q.Subscription && q.Lifetime == Volatile {
+			r.deleteQueueIf(q, q.hasNoConsumers)
+		}
+	}
+	r.mutex.Unlock()
+	if err == nil {
+		consumer.update(func(*queue) {})
+	}
+	return consumer, err
+}
+
+// Subscribe creates a named subscription without starting a consumer.
+func (c *Client) Subscribe(source Source) error {
+	if !c.flush() {
+		return ErrStopped
+	}
+	r := &c.broker.registry
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	_, _, err := r.queueFor(c, source)
+	return err
+}
+
+// queueFor finds or creates the queue of a source, and says whether the queue
+// applies the source's selector itself.
+func (r *registry) queueFor(c *Client, source Source) (q *queue, filtered bool, err error) {
+	addressName, queueName, err := parseName(source.From.Name)
+	if err != nil {
+		return nil, false, err
+	}
+	a, kind := r.addresses[addressName], source.From.Kind
+	if a == nil && isTemporary(kind) {
+		return nil, false, errTemporaryGone(addressName)
+	}
+	multicast := r.meansTopic(kind, addressName) || kind == message.Any && (source.Subscription != "" || wildcard.IsPattern(addressName))
+	named := r.queues[addressName]
+	switch {
+	case a != nil && a.owner != nil && a.owner != c:
+		return nil, false, fmt.Errorf("%w: only the connection that created a temporary destination may read it", ErrForbidden)
+	case queueName != "":
+		if q = r.queues[queueName]; q == nil || q.Address != addressName {
+			q, err = r.provideQueue(addressName, queueName, multicast)
+		}
+	case multicast:
+		q, err = r.subscription(c, addressName, source)
+		filtered = err == nil && q.Subscription
+	case named != nil && !named.Multicast:
+		q = named
+	case a != nil && a.anycastQueues > 0:
+		q = a.queues[slices.IndexFunc(a.queues, func(q *queue) bool { return !q.Multicast })]
+	default:
+		q, err = r.provideQueue(addressName, addressName, false)
+	}
+	c.dirty = c.dirty || err == nil && q.Durable
+	return q, filtered, err
+}
+
+func (r *registry) subscription(c *Client, addressName string, source Source) (*queue, error) {
+	wanted := definition{
+		Name: source.Subscription, Address: addressName, Multicast: true, Filter: strings.TrimSpace(source.Selector),
+		Subscription: true, Lifetime: source.Lifetime, Shared: source.Shared, BoundedWhenIdle: source.BoundedWhenIdle,
+	}
+	if source.NoLocal {
+		wanted.NoLocal = c.sender()
+	}
+	if a := r.addresses[addressName]; wanted.Name == "" || a != nil && a.owner != nil {
+		wanted.Lifetime = Volatile
+	}
+	if wanted.Name == "" {
+		wanted.Name = uuid.NewString()
+	}
+	wanted.Durable = wanted.Lifetime == Durable
+	if err := checkName(wanted.Name); err != nil {
+		return nil, err
+	}
+	existing := r.queues[wanted.Name]
+	switch {
+	case existing == nil:
+	case !existing.Subscription && existing.Multicast && existing.Address == addressName:
+		return existing, nil
+	case !existing.Subscription || existing.Shared != wanted.Shared && existing.Lifetime != Volatile:
+		return nil, fmt.Errorf("%w: the name %.200q belongs to another kind of queue or subscription", ErrInUse, wanted.Name)
+	case existing.Address == addressName && existing.Filter == wanted.Filter && existing.NoLocal == wanted.NoLocal &&
+		existing.Shared == wanted.Shared && existing.Lifetime >= wanted.Lifetime:
+		return existing, nil
+	case !r.deleteQueueIf(existing, existing.hasNoConsumers):
+		return nil, fmt.Errorf("%w: subscription %.200q has a consumer, with another topic or selector", ErrInUse, wanted.Name)
+	default:
+		r.broker.log.Info("A subscription was made anew, without its messages, as its topic or selector changed",
+			append(c.logAttributes(), "queue", wanted.Name)...)
+	}
+	return r.createQueue(wanted)
+}
+
+func (q *queue) hasNoConsumers() bool {
+	return len(q.consumers) == 0
+}
+
+// deleteWithLastConsumer locks, and deletes a queue that has no other consumer than this one.
+func (r *registry) deleteWithLastConsumer(leaving *Consumer) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	q := leaving.queue
+	return r.deleteQueueIf(q, func() bool {
+		q.consumers = slices.DeleteFunc(q.consumers, func(other *Consumer) bool { return other == leaving && len(q.consumers) == 1 })
+		return q.hasNoConsumers()
+	})
+}
+
+// FindSubscription returns the source of a named subscription.
+func (c *Client) FindSubscription(name string) (Source, bool) {
+	r := &c.broker.registry
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	q := r.queues[name]
+	if q == nil || !q.Multicast {
+		return Source{}, false
+	}
+	source := Source{
+		From: message.Destination{Name: q.Address, Kind: message.Topic}, Selector: q.Filter, NoLocal: q.NoLocal != "",
+		Subscription: name, Lifetime: q.Lifetime, Shared: q.traits.shared, BoundedWhenIdle: q.BoundedWhenIdle,
+	}
+	if !q.Subscription {
+		source.Lifetime = Durable
+	}
+	return source, true
+}
+
+// DeleteQueue ends a subscription that has no consumer, with its messages. A queue
+// from the configuration is left as it is.
+func (c *Client) DeleteQueue(name string) error {
+	open := c.flush()
+	r := &c.broker.registry
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	q := r.queues[name]
+	switch {
+	case q == nil || !q.Multicast:
+		return fmt.Errorf("%w: there is no subscription %.200q", ErrNotFound, name)
+	case !q.Subscription && !q.AutoCreated:
+		return nil
+	case !r.deleteQueueIf(q, q.hasNoConsumers):
+		return fmt.Errorf("%w: subscription %.200q has a consumer", ErrInUse, name)
+	}
+	if open {
+		c.dirty = c.dirty || q.Durable
+	}
+	return nil
+}
+
+// CreateTemporary makes a queue or topic that anyone may send to, that only this
+// client may read, and that ends with it.
+func (c *Client) CreateTemporary(kind message.Kind) (name string, err error) {
+	if !c.flush() {
+		return "", ErrStopped
+	}
+	r := &c.broker.registry
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if err := r.checkRoom(max(len(r.addresses), len(r.queues)), "addresses or queues"); err != nil {
+		return "", err
+	}
+	multicast := kind == message.Topic || kind == message.TemporaryTopic
+	a := r.addAddress(newTemporaryName(), multicast)
+	a.owner = c
+	c.own(a)
+	if !multicast {
+		_, err = r.addQueue(definition{Name: a.name, Address: a.name}, settings.Queue{})
+	}
+	return a.name, err
+}
+
+// DeleteTemporary deletes a destination that this client created.
+func (c *Client) DeleteTemporary(name string) {
+	if !c.flush() {
+		return
+	}
+	r := &c.broker.registry
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if a := r.addresses[name]; a != nil && a.owner == c {
+		delete(c.belongings, a)
+		r.deleteAddress(a)
+	}
+}
+
+func (a *address) abandon() {
+	a.owner.DeleteTemporary(a.name)
+}

@@ -1,0 +1,97 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/trivium-mq/trivium/core/message"
+)
+
+// dropCause is a reason for which a message leaves the broker undelivered.
+type dropCause int
+
+const (
+	addressFull dropCause = iota
+	refusedFull
+	backlogFull
+	ringFull
+	replaced
+	expired
+	undeliverable
+	discarded
+	duplicate
+	abandoned
+	unrouted
+	queueDeleted
+	dropCauses
+)
+
+// A cause with no log line is the ordinary working of a topic or a last-value queue.
+var dropTexts = [dropCauses]struct{ name, line string }{
+	addressFull:   {"address-full", "A message was dropped because its address is full and the policy is DROP"},
+	refusedFull:   {"refused-full", "A message was refused because its address is full"},
+	backlogFull:   {"subscriber-backlog", "A subscription is past max-subscriber-backlog; its oldest messages are dropped"},
+	ringFull:      {"ring-size", "A ring queue is past ring-size; its oldest messages are dropped"},
+	replaced:      {"last-value", ""},
+	expired:       {"expired", "A message expired and was dropped; set expiry-address to keep such messages"},
+	undeliverable: {"undeliverable", "An undeliverable message was dropped, as no dead-letter queue takes it"},
+	discarded:     {"discarded", "A message was dropped for one subscriber that cannot take it"},
+	duplicate:     {"duplicate", "A message was dropped as a duplicate"},
+	abandoned:     {"abandoned", "Unconfirmed messages from a closed connection were dropped, as too many wait for full addresses"},
+	unrouted:      {"no-queue", ""},
+	queueDeleted:  {"queue-deleted", ""},
+}
+
+func (b *Broker) countDrop(cause dropCause, attributes ...any) {
+	total := b.drops[cause].Add(1)
+	b.log.Warn(dropTexts[cause].line, append(attributes, "total", total)...)
+}
+
+// Drops counts, by cause, the messages that left the broker undelivered since it started.
+func (b *Broker) Drops() map[string]int64 {
+	counts := map[string]int64{}
+	for cause, text := range dropTexts {
+		counts[text.name] = b.drops[cause].Load()
+	}
+	return counts
+}
+
+// MemoryBytes is what counts toward global-max-size now.
+func (b *Broker) MemoryBytes() int64 {
+	return b.flow.memoryBytes.Load()
+}
+
+// QueueStatus describes a queue at one moment.
+type QueueStatus struct {
+	Name, Address string
+	Kind          message.Kind
+	Durable       bool
+	// Messages counts all in the queue, with the unacked, the scheduled and the paged.
+	Messages, Unacked, Scheduled, Paged int64
+	Consumers, Groups                   int
+	Counters
+}
+
+// Queues describes every queue, in the order of their names.
+func (b *Broker) Queues() []QueueStatus {
+	var all []QueueStatus
+	for _, q := range b.registry.allQueues() {
+		all = append(all, q.status())
+	}
+	slices.SortFunc(all, func(a, b QueueStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
+func (q *queue) status() QueueStatus {
+	q.lock()
+	defer q.unlock()
+	status := QueueStatus{
+		Name: q.Name, Address: q.Address, Kind: q.kind(), Durable: q.Durable,
+		Messages: q.total + q.schedule.count, Scheduled: q.schedule.count, Paged: q.pagedMessages(),
+		Consumers: len(q.consumers), Groups: len(q.groups.byKey), Counters: q.counters,
+	}
+	for _, consumer := range q.consumers {
+		status.Unacked += int64(consumer.unacked)
+	}
+	return status
+}
