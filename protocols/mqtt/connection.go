@@ -1,0 +1,216 @@
+package mqtt
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/protocols"
+	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
+)
+
+// connection is one client's state machine. Whatever an idle one does not need
+// is allocated on first use.
+type connection struct {
+	protocol  *protocol
+	transport protocols.Transport
+	client    *core.Client
+	peer      packet.Peer
+	// seat and session are set by a successful CONNECT.
+	seat    *seat
+	session *session
+
+	input
+	output
+	publisher
+	subscriber
+
+	// cause is why the connection is closing, unless the client said goodbye.
+	cause   error
+	closing bool
+	// greeted is set once a successful CONNACK is on its way.
+	greeted  bool
+	finished bool
+	// stirred says that a callback has made work for this pass.
+	stirred bool
+
+	// A connection that has finished is run under lingerMutex, off its event loop.
+	offLoop     atomic.Bool
+	lingerMutex sync.Mutex
+	lingers     bool
+}
+
+// roundsPerPass lets a pass finish the work that it causes, without holding its event loop for long.
+const roundsPerPass = 4
+
+func (c *connection) Flush() {
+	if c.finished {
+		return
+	}
+	c.client.Run()
+	for round := 1; ; round++ {
+		c.stirred = false
+		c.resumeInput()
+		c.release()
+		c.deliver()
+		c.startSync()
+		c.client.Run()
+		if !c.stirred {
+			break
+		}
+		if round == roundsPerPass {
+			c.transport.Wake()
+			break
+		}
+	}
+	c.release()
+	// A closing client still gets the answers that it has earned.
+	if c.closing && !c.awaitsDisk() {
+		c.close()
+		return
+	}
+	c.transport.PauseReading(c.stalled || c.client.Congested() || len(c.deferred) > 4*maxDeferredBytes || c.runsAhead())
+}
+
+func (c *connection) TimedOut() {
+	c.fail(refusal(packet.KeepAliveTimeout, "nothing arrived for one and a half times the keep-alive"))
+}
+
+// Heartbeat does nothing: in MQTT only clients ping.
+func (c *connection) Heartbeat() {}
+
+func (c *connection) Shutdown() {
+	if c.finished {
+		return
+	}
+	if !c.closing {
+		c.closing, c.cause = true, refusal(packet.ServerShuttingDown, "the broker is stopping")
+	}
+	c.client.Run()
+	c.release()
+	c.close()
+}
+
+func (c *connection) Closed() { c.finish() }
+
+func (c *connection) takenOver() {
+	c.fail(refusal(packet.SessionTakenOver, "another connection has the same client id"))
+}
+
+func (c *connection) kill(reason error) {
+	c.client.Post(func() { c.fail(refusal(packet.AdministrativeAction, "%v", reason)) })
+}
+
+// fail closes the connection at the end of the pass, and tells the client why.
+func (c *connection) fail(cause error) {
+	if c.closing || c.finished {
+		return
+	}
+	c.closing, c.cause = true, cause
+	clientID := ""
+	if c.session != nil {
+		clientID = c.session.clientID
+	}
+	c.protocol.broker.Log().Warn("closing an MQTT connection", "client", clientID, "remote", c.transport.RemoteAddress(), "reason", cause.Error())
+}
+
+func (c *connection) close() {
+	// The last word cannot go in the middle of a payload, or ahead of a CONNACK.
+	if out := c.transport.Output(); c.cause != nil && !c.inPayload() {
+		reason := reasonOf(c.cause, packet.TopicNameInvalid)
+		if !c.greeted {
+			*out = c.peer.AppendRefusal(*out, reason, c.cause.Error())
+		} else if !c.connackDeferred {
+			*out = c.peer.AppendDisconnect(*out, reason, c.cause.Error())
+		}
+	}
+	c.finish()
+	c.transport.Close()
+}
+
+// finish gives up the session. The connection then lingers until the core has
+// confirmed its will and its stored QoS 2 publishes, which the client's next
+// connection must not overtake.
+func (c *connection) finish() {
+	if c.finished {
+		return
+	}
+	c.finished = true
+	c.abandonInput()
+	c.endStream()
+	c.deferred = nil
+	if c.session == nil {
+		c.client.Close(false)
+		return
+	}
+
+	c.lingerMutex.Lock()
+	defer c.lingerMutex.Unlock()
+	c.offLoop.Store(true)
+	c.commit()
+	c.closeConsumers()
+	c.session.disconnectedAt = nowMilliseconds()
+	ending := c.session.expirySeconds == 0
+	if due := c.session.takeWill(c.session.disconnectedAt, ending); due != nil {
+		c.sendWill(due)
+	}
+	if !ending {
+		c.client.Write(c.session.record())
+	}
+	c.client.Run()
+	c.lingers = c.awaited > 0
+	c.protocol.vacate(c, c.lingers)
+	if !c.lingers {
+		c.client.Close(false)
+	}
+}
+
+// publishWill sends a will, if there is one, whose connection is gone. The caller
+// has counted it as lingering in the seat.
+func (p *protocol) publishWill(of *seat, due *will) {
+	if due == nil {
+		return
+	}
+	c := &connection{protocol: p, seat: of, finished: true, lingers: true}
+	c.lingerMutex.Lock()
+	defer c.lingerMutex.Unlock()
+	c.offLoop.Store(true)
+	c.client = p.broker.Connect(core.ClientOptions{Protocol: protocolName, Wake: c.wake})
+	c.client.Identify("", of.clientID)
+	p.mutex.Lock()
+	p.lingering[c] = struct{}{}
+	p.mutex.Unlock()
+	c.sendWill(due)
+	c.linger(false)
+}
+
+// wake may be called from any goroutine.
+func (c *connection) wake() {
+	if !c.offLoop.Load() {
+		c.transport.Wake()
+		return
+	}
+	go func() {
+		c.lingerMutex.Lock()
+		defer c.lingerMutex.Unlock()
+		c.linger(false)
+	}()
+}
+
+func (c *connection) stopLingering() {
+	c.lingerMutex.Lock()
+	defer c.lingerMutex.Unlock()
+	c.linger(true)
+}
+
+// linger is a pass of a connection that has finished. The caller holds lingerMutex.
+func (c *connection) linger(last bool) {
+	if !c.lingers {
+		return
+	}
+	if c.client.Run(); c.awaited == 0 || last {
+		c.lingers = false
+		c.client.Close(false)
+		c.protocol.endLingering(c)
+	}
+}

@@ -1,0 +1,115 @@
+// Package mqtt serves MQTT 3.1, 3.1.1 and 5. It is a part of the broker and not
+// for import.
+//
+// A connection belongs to its event loop. A session belongs to the connection
+// that sits in its client id's seat, and to the protocol's mutex while none does.
+// Locks are taken in this order: a lingering connection's, the protocol's, the
+// retained tree's.
+package mqtt
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/protocols"
+	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
+)
+
+const protocolName = "mqtt"
+
+type protocol struct {
+	broker   *core.Broker
+	retained *retainedTree
+	// timerWork counts the timers that are publishing a will.
+	timerWork sync.WaitGroup
+
+	mutex  sync.Mutex
+	closed bool
+	// client does the work of sessions that have no connection.
+	client         *core.Client
+	seats          map[string]*seat
+	storedSessions int
+	// members counts the sessions, connected or not, that read each shared queue.
+	members   map[string]int
+	lingering map[*connection]struct{}
+}
+
+// New loads the stored sessions and retained messages, and returns the protocol.
+func New(broker *core.Broker) (protocols.Protocol, error) {
+	config := broker.Config()
+	p := &protocol{
+		broker:    broker,
+		retained:  newRetainedTree(max(minRetainedTotalBytes, int64(config.GlobalMaxSize)/2)),
+		client:    broker.Connect(core.ClientOptions{Protocol: protocolName, Wake: func() {}}),
+		seats:     map[string]*seat{},
+		members:   map[string]int{},
+		lingering: map[*connection]struct{}{},
+	}
+	if err := p.load(); err != nil {
+		p.Close()
+		return nil, fmt.Errorf("loading MQTT's stored state: %w", err)
+	}
+	p.retained.startSweeping(broker, config.MessageExpiryScanPeriod)
+	return p, nil
+}
+
+func (p *protocol) Name() string { return protocolName }
+
+func (p *protocol) Open(transport protocols.Transport) protocols.Session {
+	c := &connection{protocol: p, transport: transport}
+	c.client = p.broker.Connect(core.ClientOptions{
+		Protocol: protocolName, RemoteAddress: transport.RemoteAddress(), Wake: c.wake, Kill: c.kill,
+	})
+	return c
+}
+
+func (p *protocol) Close() {
+	p.mutex.Lock()
+	wasClosed := p.closed
+	p.closed = true
+	for _, seat := range p.seats {
+		seat.stopTimer()
+	}
+	p.mutex.Unlock()
+	if wasClosed {
+		return
+	}
+	p.timerWork.Wait()
+	p.retained.stopSweeping()
+	for c := p.anyLingering(); c != nil; c = p.anyLingering() {
+		c.stopLingering()
+	}
+	p.client.Close(false)
+}
+
+func (p *protocol) anyLingering() *connection {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for c := range p.lingering {
+		return c
+	}
+	return nil
+}
+
+func refusal(reason packet.Reason, format string, arguments ...any) error {
+	return &packet.Error{Reason: reason, Text: fmt.Sprintf(format, arguments...)}
+}
+
+// reasonOf chooses the code for an error. badName is the one that fits where the
+// core finds fault with a name.
+func reasonOf(err error, badName packet.Reason) packet.Reason {
+	if refused, ours := errors.AsType[*packet.Error](err); ours {
+		return refused.Reason
+	}
+	switch {
+	case errors.Is(err, core.ErrInvalid), errors.Is(err, core.ErrNotFound), errors.Is(err, core.ErrWrongType):
+		return badName
+	case errors.Is(err, core.ErrFull), errors.Is(err, core.ErrLimit), errors.Is(err, core.ErrTooLarge), errors.Is(err, core.ErrInUse):
+		return packet.QuotaExceeded
+	case errors.Is(err, core.ErrForbidden):
+		return packet.NotAuthorized
+	}
+	return packet.UnspecifiedError
+}

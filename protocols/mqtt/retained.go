@@ -1,0 +1,204 @@
+package mqtt
+
+import (
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/store"
+	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
+)
+
+const (
+	// overheadBytes is about what a node or a message takes beside its own bytes.
+	overheadBytes = 128
+	// indexedChildren is the number of children past which a node finds them by a map.
+	indexedChildren = 8
+)
+
+// retainedTree holds the retained messages, a node for each level of their topics.
+type retainedTree struct {
+	limitBytes int64
+
+	mutex     sync.Mutex
+	root      retainedNode
+	sizeBytes int64
+	// serial counts the changes.
+	serial   uint64
+	expiring map[*retainedNode]struct{}
+	sweeper  *time.Timer
+}
+
+// retainedNode lists its children as they were added, so that a walk can rest on any of them.
+type retainedNode struct {
+	parent, previous, next, first, last *retainedNode
+	index                               map[string]*retainedNode
+
+	level   string
+	message *keptMessage
+	serial  uint64
+	// walks counts those that rest here, and so keep the node in the tree.
+	children, walks int32
+}
+
+func newRetainedTree(limitBytes int64) *retainedTree {
+	return &retainedTree{limitBytes: limitBytes, expiring: map[*retainedNode]struct{}{}}
+}
+
+// set replaces a topic's message with a copy of kept, or with none if its body is
+// empty. It writes the record under the lock, so that the disk ends with the same
+// message as the tree whoever publishes at once.
+func (tree *retainedTree) set(client *core.Client, kept *keptMessage) error {
+	record := store.Record{Space: store.MQTTRetainedSpace, Key: kept.topic}
+	var copied *keptMessage
+	if len(kept.body) > 0 {
+		record.Value = encodeRetained(kept)
+		copied, _ = decodeRetained(record.Key, record.Value)
+	}
+
+	tree.mutex.Lock()
+	defer tree.mutex.Unlock()
+	before := tree.sizeBytes
+	node := tree.reach(kept.topic)
+	defer tree.prune(node)
+	if after := tree.sizeBytes + retainedBytes(copied) - retainedBytes(node.message); copied != nil && after > before && after > tree.limitBytes {
+		return refusal(packet.QuotaExceeded, "retained messages take their limit of %d bytes; clear some, or raise global-max-size", tree.limitBytes)
+	}
+	if copied != nil || node.message != nil {
+		client.Write(record)
+		tree.put(node, copied)
+	}
+	return nil
+}
+
+// restore adds a message at start-up, whatever the limit has become.
+func (tree *retainedTree) restore(kept *keptMessage) {
+	tree.put(tree.reach(kept.topic), kept)
+}
+
+func retainedBytes(kept *keptMessage) int64 {
+	if kept == nil {
+		return 0
+	}
+	return int64(kept.size() + overheadBytes)
+}
+
+func (tree *retainedTree) put(node *retainedNode, kept *keptMessage) {
+	tree.sizeBytes += retainedBytes(kept) - retainedBytes(node.message)
+	tree.serial++
+	node.message, node.serial = kept, tree.serial
+	if kept != nil && kept.expiresAt != 0 {
+		tree.expiring[node] = struct{}{}
+	} else {
+		delete(tree.expiring, node)
+	}
+}
+
+func (node *retainedNode) child(level string) *retainedNode {
+	if node.index != nil {
+		return node.index[level]
+	}
+	child := node.first
+	for child != nil && child.level != level {
+		child = child.next
+	}
+	return child
+}
+
+// reach returns a topic's node, adding what is missing.
+func (tree *retainedTree) reach(topic string) *retainedNode {
+	node := &tree.root
+	for level := range strings.SplitSeq(topic, "/") {
+		child := node.child(level)
+		if child == nil {
+			child = node.add(strings.Clone(level))
+			tree.sizeBytes += int64(len(level) + overheadBytes)
+		}
+		node = child
+	}
+	return node
+}
+
+func (node *retainedNode) add(level string) *retainedNode {
+	added := &retainedNode{parent: node, previous: node.last, level: level}
+	if node.last == nil {
+		node.first = added
+	} else {
+		node.last.next = added
+	}
+	node.last = added
+	if node.children++; node.index != nil {
+		node.index[level] = added
+	} else if node.children > indexedChildren {
+		node.index = map[string]*retainedNode{}
+		for child := node.first; child != nil; child = child.next {
+			node.index[child.level] = child
+		}
+	}
+	return added
+}
+
+// prune removes a node that has no use left, and likewise those above it.
+func (tree *retainedTree) prune(node *retainedNode) {
+	for ; node.parent != nil && node.message == nil && node.children == 0 && node.walks == 0; node = node.parent {
+		parent := node.parent
+		if node.previous == nil {
+			parent.first = node.next
+		} else {
+			node.previous.next = node.next
+		}
+		if node.next == nil {
+			parent.last = node.previous
+		} else {
+			node.next.previous = node.previous
+		}
+		delete(parent.index, node.level)
+		if parent.children--; parent.children < indexedChildren/2 {
+			parent.index = nil
+		}
+		tree.sizeBytes -= int64(len(node.level) + overheadBytes)
+	}
+}
+
+// startSweeping removes the expired messages once in each period.
+func (tree *retainedTree) startSweeping(broker *core.Broker, period time.Duration) {
+	if period <= 0 {
+		return
+	}
+	tree.mutex.Lock()
+	defer tree.mutex.Unlock()
+	tree.sweeper = time.AfterFunc(period, func() {
+		tree.mutex.Lock()
+		defer tree.mutex.Unlock()
+		if tree.sweeper == nil {
+			return
+		}
+		if deletions := tree.sweep(nowMilliseconds()); len(deletions) > 0 {
+			client := broker.Connect(core.ClientOptions{Protocol: protocolName, Wake: func() {}})
+			client.Write(deletions...)
+			client.Close(false)
+		}
+		tree.sweeper.Reset(period)
+	})
+}
+
+func (tree *retainedTree) stopSweeping() {
+	tree.mutex.Lock()
+	defer tree.mutex.Unlock()
+	if tree.sweeper != nil {
+		tree.sweeper.Stop()
+		tree.sweeper = nil
+	}
+}
+
+func (tree *retainedTree) sweep(now int64) (deletions []store.Record) {
+	for node := range tree.expiring {
+		if node.message.expired(now) {
+			deletions = append(deletions, store.Record{Space: store.MQTTRetainedSpace, Key: node.message.topic})
+			tree.put(node, nil)
+			tree.prune(node)
+		}
+	}
+	return deletions
+}

@@ -1,0 +1,217 @@
+package mqtt
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/envelope"
+	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
+)
+
+const (
+	neverExpires = math.MaxUint32
+	never        = math.MaxInt64
+)
+
+// session is what the broker keeps for a client, from one connection to the next
+// if it is stored.
+type session struct {
+	clientID string
+	// generation tells this session's records from those of an earlier one with the same client id.
+	generation    uint64
+	stored        bool
+	expirySeconds uint32
+	// disconnectedAt is zero while the session has a connection.
+	disconnectedAt int64
+	will           *will
+
+	// subscriptions are sorted by filter.
+	subscriptions []*subscription
+	filterBytes   int
+	// wildcards counts the session's own filters that have one. Without any, no two overlap.
+	wildcards int
+	// walks are the subscriptions that are still owed retained messages, oldest first.
+	walks []*subscription
+	// covered counts, by envelope id, the copies still to come of messages already sent.
+	covered map[uint64]int
+
+	// received holds the ids of QoS 2 publishes until their PUBREL: true once the message is safe.
+	received map[uint16]bool
+	flights  flightTable
+}
+
+func (s *session) expiresAt() int64 {
+	if s.expirySeconds == neverExpires {
+		return never
+	}
+	return s.disconnectedAt + 1000*int64(s.expirySeconds)
+}
+
+func (s *session) willDueAt() int64 {
+	if s.will == nil {
+		return never
+	}
+	return s.disconnectedAt + 1000*int64(s.will.delaySeconds)
+}
+
+// takeWill returns the will, once, if its delay has passed or the session is ending.
+func (s *session) takeWill(now int64, ending bool) *will {
+	if !ending && s.willDueAt() > now {
+		return nil
+	}
+	taken := s.will
+	s.will = nil
+	return taken
+}
+
+func (s *session) find(filter string) (index int, found bool) {
+	return slices.BinarySearchFunc(s.subscriptions, filter, func(candidate *subscription, filter string) int {
+		return strings.Compare(candidate.filter, filter)
+	})
+}
+
+func (s *session) add(added *subscription) {
+	index, _ := s.find(added.filter)
+	s.subscriptions = slices.Insert(s.subscriptions, index, added)
+	s.count(added, 1)
+}
+
+func (s *session) remove(removed *subscription) {
+	index, _ := s.find(removed.filter)
+	s.subscriptions = slices.Delete(s.subscriptions, index, index+1)
+	s.count(removed, -1)
+	s.endWalk(removed)
+	removed.left = true
+}
+
+func (s *session) count(changed *subscription, sign int) {
+	s.filterBytes += sign * len(changed.filter)
+	if changed.kind == ownFilter && hasWildcard(changed.filter) {
+		s.wildcards += sign
+	}
+}
+
+func (s *session) endWalk(of *subscription) {
+	if of.walk != nil {
+		of.walk.close()
+		of.walk = nil
+		s.walks = slices.DeleteFunc(s.walks, func(other *subscription) bool { return other == of })
+	}
+}
+
+// will is a message to publish when a connection ends without a goodbye.
+type will struct {
+	// message has no expiresAt, since its time starts when it is published.
+	message       keptMessage
+	expirySeconds uint32
+	delaySeconds  uint32
+}
+
+func newWill(from *packet.Will) *will {
+	if from == nil {
+		return nil
+	}
+	return &will{
+		message: keptMessage{
+			topic: string(from.Publish.Topic),
+			head:  appendHead(nil, from.Publish.QoS, from.Publish.Retain, from.Publish.Properties),
+			body:  slices.Clone(from.Payload),
+		},
+		expirySeconds: from.Publish.ExpirySeconds,
+		delaySeconds:  from.DelaySeconds,
+	}
+}
+
+// keptMessage is a message that the protocol holds itself, outside any queue. It never changes.
+type keptMessage struct {
+	topic      string
+	head, body []byte
+	expiresAt  int64
+}
+
+func (kept *keptMessage) size() int { return len(kept.topic) + len(kept.head) + len(kept.body) }
+
+func (kept *keptMessage) expired(now int64) bool { return kept.expiresAt != 0 && kept.expiresAt <= now }
+
+// The names of MQTT's queues start with these.
+const (
+	sessionQueuePrefix = "$mqtt."
+	sharedQueuePrefix  = "$share."
+)
+
+// subscription is one filter of a session. While the session has a connection,
+// it is one consumer.
+type subscription struct {
+	filter  string
+	from    message.Destination
+	options packet.Options
+	kind    filterKind
+	// queue is empty for a private queue and for $queue/.
+	queue string
+	// createdAt is zero for a subscription that was loaded.
+	createdAt int64
+	walk      *retainedWalk
+	// left is set once it is unsubscribed.
+	left bool
+
+	connection *connection
+	consumer   *core.Consumer
+	// unsettled counts its deliveries in flight on this connection.
+	unsettled int
+	// ready says that it is in the connection's heap, ordered by nextID.
+	ready  bool
+	nextID uint64
+}
+
+func (s *session) newSubscription(filter string, options packet.Options) (*subscription, error) {
+	kind, group, from, err := parseFilter(filter)
+	if err != nil {
+		return nil, err
+	}
+	created := &subscription{filter: filter, from: from, options: options, kind: kind}
+	switch {
+	case kind == sharedFilter:
+		created.queue = sharedQueuePrefix + wordEscaper.Replace(group) + "." + from.Name
+	case kind == ownFilter && s.stored:
+		created.queue = sessionQueuePrefix + wordEscaper.Replace(s.clientID) + "." + from.Name
+	}
+	return created, nil
+}
+
+var wordEscaper = strings.NewReplacer(`\`, `\\`, ".", `\.`, ":", `\:`)
+
+// source leaves no-local to the connection, because the core would empty the
+// queue of a subscription that changed it.
+func (sub *subscription) source() core.Source {
+	source := core.Source{From: sub.from, Presettled: sub.options.QoS == 0}
+	if sub.queue != "" {
+		source.Subscription = sub.queue
+		source.Lifetime = core.Durable
+		source.Shared = sub.kind == sharedFilter
+		source.BoundedWhenIdle = true
+	}
+	return source
+}
+
+// qosFor returns the QoS at which this subscription alone would get a message.
+func (sub *subscription) qosFor(sent *envelope.Envelope) uint8 {
+	switch {
+	case sent.Codec == Codec:
+		return min(headQoS(sent.Head), sub.options.QoS)
+	case sent.Durable || sub.kind != ownFilter:
+		return sub.options.QoS
+	}
+	return 0
+}
+
+// Ready is the core's call.
+func (sub *subscription) Ready() { sub.connection.markReady(sub) }
+
+// Ended is the core's call. MQTT cannot end one subscription, so the connection ends.
+func (sub *subscription) Ended(err error) {
+	sub.consumer = nil
+	sub.connection.fail(refusal(packet.AdministrativeAction, "the subscription to %.200q ended: %v", sub.filter, err))
+}
