@@ -147,7 +147,6 @@ func (c *connection) finish() {
 	c.lingerMutex.Lock()
 	defer c.lingerMutex.Unlock()
 	c.offLoop.Store(true)
-	c.commit()
 	c.closeConsumers()
 	c.session.disconnectedAt = nowMilliseconds()
 	ending := c.session.expirySeconds == 0

@@ -250,8 +250,9 @@ func (c *connection) writeDelivery(sub *subscription, delivery *core.Delivery, h
 	case agreed.qos == 2 && sub.kind != ownFilter && c.session.stored && sent.Large == nil:
 		// Once begun, a QoS 2 delivery stays with its client [MQTT-4.8.2-5], so it
 		// moves from the shared queue into the session.
-		c.step().Settle(sub.consumer, delivery.Ticket, core.Accept)
-		publish.ID = c.startKeptFlight(&keptMessage{string(c.target.topic), head, body, sent.ExpiresAt}, agreed, true)
+		started := c.startKeptFlight(&keptMessage{string(c.target.topic), head, body, sent.ExpiresAt}, agreed, sharedChargeBytes)
+		c.acceptAndStore(sub, delivery.Ticket, started)
+		publish.ID = started.id
 	case agreed.qos > 0:
 		publish.ID = c.startFlight(sub, delivery, agreed.qos)
 	}
@@ -327,7 +328,9 @@ func (c *connection) deliverRetained() (more bool) {
 	agreed.identify(sub)
 	if publish, fits := c.prepareKept(kept, agreed); fits {
 		if agreed.qos > 0 {
-			publish.ID = c.startKeptFlight(kept, agreed, false)
+			started := c.startKeptFlight(kept, agreed, 0)
+			c.storeFlight(started)
+			publish.ID = started.id
 		}
 		c.writePublish(&publish, kept.body, int64(len(kept.body)))
 	}

@@ -40,29 +40,41 @@ func (c *connection) attach(to *flight, sub *subscription, delivery *core.Delive
 	c.inFlight++
 }
 
-func (c *connection) startKeptFlight(kept *keptMessage, agreed terms, shared bool) uint16 {
+// startKeptFlight leaves it to the caller to store the flight.
+func (c *connection) startKeptFlight(kept *keptMessage, agreed terms, leastChargeBytes int) *flight {
 	started := c.session.flights.start(agreed.qos)
 	started.live = true
 	c.inFlight++
 	if c.session.stored {
 		agreed.identifiers = slices.Clone(agreed.identifiers)
-		started.kept = &keptDelivery{message: kept, terms: agreed, chargeBytes: kept.size()}
-		if shared {
-			started.kept.chargeBytes = max(kept.size(), sharedChargeBytes)
-		}
+		started.kept = &keptDelivery{message: kept, terms: agreed, chargeBytes: max(kept.size(), leastChargeBytes)}
 		c.session.flights.keptBytes += started.kept.chargeBytes
-		c.storeFlight(started)
 	}
-	return started.id
+	return started
 }
 
 func (c *connection) isStored(f *flight) bool { return f.qos == 2 && c.session.stored }
 
 func (c *connection) storeFlight(changed *flight) {
 	if c.isStored(changed) {
-		c.step().Write(c.session.flightRecord(changed))
+		c.client.Write(c.session.flightRecord(changed))
 		c.awaitSync()
 	}
+}
+
+// acceptAndStore takes a message from its queue and stores a flight, in one batch.
+// Each has a transaction of its own, so that one whose message ack-timeout has
+// taken back fails alone. A failure of the disk shows in the sync.
+func (c *connection) acceptAndStore(sub *subscription, ticket core.Ticket, changed *flight) {
+	transaction, err := c.client.Begin()
+	if err != nil {
+		c.abort(err)
+		return
+	}
+	transaction.Settle(sub.consumer, ticket, core.Accept)
+	transaction.Write(c.session.flightRecord(changed))
+	transaction.Commit(func(error) {})
+	c.awaitSync()
 }
 
 func (c *connection) orphanOf(sub *subscription, sent *envelope.Envelope) *flight {
@@ -88,32 +100,30 @@ func (c *connection) acknowledged(kind packet.Type, id uint16, reason packet.Rea
 	case kind == packet.TypePubrec && (acked.released || !reason.Failed()):
 		c.releaseFlight(acked)
 	default:
-		sub := c.settle(acked, reason)
+		sub, ticket := acked.sub, acked.ticket
 		c.endFlight(acked)
 		if sub != nil {
+			sub.settle(ticket, reason)
 			c.settled(sub)
 		}
 	}
 	return nil
 }
 
-// settle takes a live flight's message from its queue, and returns the subscription, if it had one.
-func (c *connection) settle(acked *flight, reason packet.Reason) *subscription {
-	switch sub := acked.sub; {
-	case sub == nil || sub.consumer == nil:
-	case reason.Failed():
-		text := fmt.Sprintf("the MQTT client refused it with reason code 0x%02X", uint8(reason))
-		if sub.kind == queueFilter {
-			sub.consumer.Reject(acked.ticket, text)
-		} else {
-			sub.consumer.Discard(acked.ticket, text)
-		}
-	case c.isStored(acked):
-		c.step().Settle(sub.consumer, acked.ticket, core.Accept)
-	default:
-		sub.consumer.Settle(acked.ticket, core.Accept)
+func (sub *subscription) settle(ticket core.Ticket, reason packet.Reason) {
+	if sub.consumer == nil {
+		return
 	}
-	return acked.sub
+	if !reason.Failed() {
+		sub.consumer.Settle(ticket, core.Accept)
+		return
+	}
+	text := fmt.Sprintf("the MQTT client refused it with reason code 0x%02X", uint8(reason))
+	if sub.kind == queueFilter {
+		sub.consumer.Reject(ticket, text)
+	} else {
+		sub.consumer.Discard(ticket, text)
+	}
 }
 
 func (c *connection) endFlight(ended *flight) {
@@ -121,24 +131,29 @@ func (c *connection) endFlight(ended *flight) {
 		c.inFlight--
 	}
 	if c.isStored(ended) {
-		c.step().Write(c.session.flightDeletion(ended.id))
+		c.client.Write(c.session.flightDeletion(ended.id))
 	}
 	c.session.flights.remove(ended)
 }
 
 // releaseFlight sends the PUBREL of a QoS 2 flight.
 func (c *connection) releaseFlight(released *flight) {
-	var sub *subscription
-	if released.live {
-		sub = c.settle(released, packet.Success)
-	} else {
-		released.live = true
+	sub := released.sub
+	if !released.live {
+		sub, released.live = nil, true
 		c.inFlight++
 	}
 	if !released.released {
 		c.session.flights.dropMessage(released)
 		released.released, released.order = true, c.session.flights.nextOrder()
-		c.storeFlight(released)
+		switch {
+		case sub == nil || sub.consumer == nil:
+			c.storeFlight(released)
+		case c.session.stored:
+			c.acceptAndStore(sub, released.ticket, released)
+		default:
+			sub.consumer.Settle(released.ticket, core.Accept)
+		}
 	}
 	out := c.out()
 	*out = packet.AppendAck(*out, packet.TypePubrel, released.id)

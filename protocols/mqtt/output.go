@@ -17,9 +17,7 @@ type output struct {
 	connackDeferred     bool
 	// aborted is set when nothing that was deferred may be sent.
 	aborted bool
-	// transaction gathers a pass's steps of outgoing QoS 2.
-	transaction *core.Transaction
-	stream      *stream
+	stream  *stream
 }
 
 // stream is the payload of a PUBLISH that is written as the socket takes it.
@@ -55,7 +53,6 @@ func (c *connection) awaitSync() {
 func (c *connection) awaitsDisk() bool { return c.syncing || c.wanted }
 
 func (c *connection) startSync() {
-	c.commit()
 	if !c.wanted || c.syncing {
 		return
 	}
@@ -68,28 +65,6 @@ func (c *connection) startSync() {
 		}
 		c.connackDeferred = false
 	})
-}
-
-// step returns the transaction for a stored step of outgoing QoS 2.
-func (c *connection) step() *core.Transaction {
-	if c.transaction == nil {
-		var err error
-		if c.transaction, err = c.client.Begin(); err != nil {
-			panic(err) // It is the connection's only one, so no limit can refuse it.
-		}
-	}
-	return c.transaction
-}
-
-func (c *connection) commit() {
-	if c.transaction != nil {
-		c.transaction.Commit(func(err error) {
-			if err != nil {
-				c.abort(err)
-			}
-		})
-		c.transaction = nil
-	}
 }
 
 // abort fails the connection without sending what waited for the disk.

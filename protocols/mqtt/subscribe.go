@@ -19,7 +19,6 @@ func (c *connection) changeSubscriptions(kind packet.Type, body []byte) error {
 			}
 		}
 	}
-	c.commit()
 	c.target.address = ""
 
 	reasons := make([]packet.Reason, len(filters))
@@ -130,7 +129,6 @@ func (c *connection) unsubscribe(filter string) packet.Reason {
 // settled notes that a subscription has one delivery less in flight.
 func (c *connection) settled(sub *subscription) {
 	if sub.unsettled--; sub.unsettled == 0 && sub.left && sub.kind != ownFilter {
-		c.commit()
 		c.leaving = slices.DeleteFunc(c.leaving, func(other *subscription) bool { return other == sub })
 		c.endSubscription(sub)
 	}
