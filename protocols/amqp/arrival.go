@@ -69,6 +69,18 @@ func (arrival *arrival) inspect() (err error) {
 	return nil
 }
 
+// inspectWith is inspect for a message whose whole body is at hand.
+func (arrival *arrival) inspectWith(body []byte) error {
+	scanner := arrival.scanBody()
+	if err := scanner.scan(body); err != nil {
+		return err
+	}
+	if err := scanner.end(); err != nil {
+		return err
+	}
+	return arrival.inspect()
+}
+
 // envelope follows inspect, and copies the message.
 func (arrival *arrival) envelope(head, body []byte, names *nameCache, now func() int64) *envelope.Envelope {
 	// The count of failed deliveries is the broker's own, and starts at zero.

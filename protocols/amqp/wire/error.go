@@ -12,6 +12,7 @@ const (
 	InvalidField          Symbol = "amqp:invalid-field"
 	NotImplemented        Symbol = "amqp:not-implemented"
 	ResourceDeleted       Symbol = "amqp:resource-deleted"
+	ResourceLocked        Symbol = "amqp:resource-locked"
 	IllegalState          Symbol = "amqp:illegal-state"
 	FrameSizeTooSmall     Symbol = "amqp:frame-size-too-small"
 	ConnectionForced      Symbol = "amqp:connection:forced"

@@ -1,0 +1,142 @@
+package amqp
+
+import (
+	"time"
+
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/protocols"
+	"github.com/trivium-mq/trivium/protocols/amqp/engine"
+	"github.com/trivium-mq/trivium/protocols/amqp/wire"
+)
+
+// connection is a protocols.Session to its acceptor and an engine.Handler to its engine.
+type connection struct {
+	protocol  *protocol
+	transport protocols.Transport
+	options   *protocols.Options
+	engine    *engine.Connection
+	client    *core.Client
+
+	user        string
+	containerID string
+	// awaitsCredentials follows a PLAIN init that had none.
+	awaitsCredentials bool
+	entered           bool
+	// ending is set once the engine has closed; finished, once the core knows.
+	ending            *engine.Ending
+	running, finished bool
+
+	// ready holds the consumers that may have something to write, in turn.
+	ready, spareReady []*consumer
+	downloads         int
+	// lateSettlements are the acks whose senders wait to hear that they are stored.
+	lateSettlements []lateSettlement
+
+	// reviews holds the producers whose credit may need a top-up.
+	reviews      []*producer
+	partialBytes int
+	// heldBytes counts unconfirmed sends; abandonedBytes, those whose link has gone.
+	heldBytes, abandonedBytes int
+	names                     nameCache
+
+	transactions     map[string]*transaction
+	transactionCount uint64
+
+	// passTime is the clock, read at most once in a pass.
+	passTime int64
+}
+
+func newConnection(protocol *protocol, transport protocols.Transport) *connection {
+	connection := &connection{protocol: protocol, transport: transport, options: transport.Options()}
+	connection.engine = engine.New((*events)(connection), engine.Limits{
+		MaxFrameBytes: maxFrameBytes, MaxSessions: maxSessions, MaxLinks: maxLinks, WindowFrames: windowFrames,
+	})
+	connection.client = protocol.broker.Connect(core.ClientOptions{
+		Protocol: protocol.Name(), RemoteAddress: transport.RemoteAddress(), Wake: transport.Wake,
+		Kill: func(reason error) { connection.engine.Close(wire.Errorf(wire.ResourceLimitExceeded, "%v", reason)) },
+	})
+	return connection
+}
+
+func (connection *connection) Receive(data []byte) { connection.engine.Receive(data) }
+
+func (connection *connection) Heartbeat() { connection.engine.Heartbeat() }
+
+func (connection *connection) TimedOut() {
+	connection.engine.Close(wire.Errorf(wire.ResourceLimitExceeded, "local-idle-timeout expired: nothing arrived for %v", idleTimeout))
+}
+
+// errShutdown has the one condition after which Qpid JMS is sure to fail over.
+var errShutdown = wire.Errorf(wire.ConnectionForced, "the broker is shutting down")
+
+func (connection *connection) Shutdown() {
+	connection.run()
+	connection.engine.Close(errShutdown)
+}
+
+func (connection *connection) Closed() { connection.engine.Lose() }
+
+func (connection *connection) Flush() {
+	for connection.run() && connection.deliver() {
+		// Writing may have settled messages, which makes room for more.
+	}
+	if connection.finished {
+		return
+	}
+	connection.reviewCredit()
+	connection.engine.Flush()
+	connection.transport.PauseReading(connection.client.DiskBehind() || connection.holdsTooMuch())
+	connection.passTime = 0
+}
+
+// run lets the core work, and reports whether the connection is still open.
+func (connection *connection) run() bool {
+	if connection.finished {
+		return false
+	}
+	connection.awaitSettlements()
+	connection.running = true
+	connection.client.Run()
+	connection.running = false
+	connection.finish()
+	return !connection.finished
+}
+
+func (connection *connection) holdsTooMuch() bool {
+	if connection.abandonedBytes == 0 && connection.heldBytes <= maxHeldBytes {
+		return false
+	}
+	if !connection.client.Congested() {
+		connection.abandonedBytes = 0
+	}
+	return connection.heldBytes+connection.abandonedBytes > maxHeldBytes
+}
+
+func (connection *connection) now() int64 {
+	if connection.passTime == 0 {
+		connection.passTime = time.Now().UnixMilli()
+	}
+	return connection.passTime
+}
+
+// finish follows the engine's close, but not from inside one of the core's callbacks.
+func (connection *connection) finish() {
+	if connection.ending == nil || connection.running || connection.finished {
+		return
+	}
+	connection.finished = true
+	connection.client.Close(isLoss(*connection.ending))
+	if connection.entered {
+		connection.protocol.leave(connection.containerID)
+	}
+	connection.transport.Close()
+}
+
+// isLoss reports whether an ending counts as a failed attempt for the messages that
+// were unsettled. After a clean one, they were most likely only prefetched.
+func isLoss(ending engine.Ending) bool { return ending.Error != nil && ending.Error != errShutdown }
+
+func (connection *connection) warn(text string, failure *wire.Error, attributes ...any) {
+	connection.protocol.broker.Log().Warn(text, append(attributes,
+		"remote", connection.transport.RemoteAddress(), "client", connection.containerID, "error", failure)...)
+}
