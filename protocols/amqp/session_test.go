@@ -27,8 +27,11 @@ type direct struct {
 func newDirect(t testing.TB) *direct {
 	data := memory.New()
 	broker := must(core.Open(core.Options{
-		Config: settings.WithDefaults(settings.Config{PersistenceEnabled: new(false), Logger: slog.New(slog.DiscardHandler)}),
-		Store:  data, Codecs: []envelope.Codec{Codec},
+		Config: settings.WithDefaults(settings.Config{
+			PersistenceEnabled: new(false), Logger: slog.New(slog.DiscardHandler),
+			AddressSettings: []settings.AddressSetting{{Match: "#", FairDispatch: new(false)}},
+		}),
+		Store: data, Codecs: []envelope.Codec{Codec},
 	}))
 	direct := &direct{served: must(New(broker)).(*protocol)}
 	direct.Session = direct.served.Open(direct)
