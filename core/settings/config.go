@@ -7,6 +7,7 @@ package settings
 
 import (
 	"log/slog"
+	"strings"
 	"time"
 )
 
@@ -92,6 +93,11 @@ type Acceptor struct {
 type Admin struct {
 	// Listen is HOST:PORT. Empty or "off" means no admin port.
 	Listen string `yaml:"listen"`
+}
+
+// Enabled reports whether there is an admin port.
+func (admin Admin) Enabled() bool {
+	return admin.Listen != "" && !strings.EqualFold(admin.Listen, "off")
 }
 
 // Address is an address that always exists, with its queues. A list that is
