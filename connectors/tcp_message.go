@@ -165,8 +165,12 @@ func readContent(model *message.Message, received *amqp.Message) {
 	case string:
 		model.Body, model.Text = []byte(content), true
 	default:
+		var text bytes.Buffer
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false)
 		// jsonValue leaves nothing that JSON cannot express.
-		model.Body, _ = json.Marshal(jsonValue(content))
+		_ = encoder.Encode(jsonValue(content))
+		model.Body = bytes.TrimSpace(text.Bytes())
 		model.Text, model.ContentType = true, "application/json"
 	}
 }

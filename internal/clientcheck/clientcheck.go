@@ -18,7 +18,7 @@ const (
 	maxPrefetch     = 1<<16 - 1
 	// maxFieldBytes bounds a message's fields and properties together, which
 	// unlike its body always stay in memory.
-	maxFieldBytes = 256 << 10
+	maxFieldBytes = 128 << 10
 	// propertyBytes is what a property counts for beyond its name and its text.
 	propertyBytes  = 16
 	maxReasonBytes = 1024
