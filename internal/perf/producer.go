@@ -109,13 +109,14 @@ func (p *producer) awaitRoom(ctx context.Context) (int64, error) {
 }
 
 func (p *producer) awaitConfirmations(count int64) error {
-	if p.run.Send.Unacked || p.confirmed >= count {
-		return nil
+	for !p.run.Send.Unacked && p.confirmed < count {
+		confirmed, err := p.link.Await(p.confirmed + 1)
+		p.run.Progress.Confirmed.Add(confirmed - p.confirmed)
+		if p.confirmed = confirmed; err != nil {
+			return err
+		}
 	}
-	confirmed, err := p.link.Await(count)
-	p.run.Progress.Confirmed.Add(confirmed - p.confirmed)
-	p.confirmed = confirmed
-	return err
+	return nil
 }
 
 // delivered is how many of this producer's messages have reached all who should get them.
