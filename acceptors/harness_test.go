@@ -1,0 +1,253 @@
+package acceptors
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gobwas/ws"
+	"github.com/gobwas/ws/wsutil"
+	"go.uber.org/goleak"
+
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/protocols"
+)
+
+const patience = 30 * time.Second
+
+func TestMain(m *testing.M) {
+	// Importing gnet starts two goroutines.
+	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
+}
+
+// A way is an acceptor's scheme and the layers that a client puts on it.
+type way struct {
+	name, scheme string
+	framed       bool
+}
+
+var (
+	onLoop      = way{"loop", "tcp", false}
+	onGoroutine = way{"goroutine", "ws", false}
+	overTLS     = way{"tls", "tls", false}
+	upgraded    = way{"websocket on a plain port", "tcp", true}
+	overWSS     = way{"websocket over tls", "tls", true}
+	everyWay    = []way{onLoop, onGoroutine, overTLS, upgraded, overWSS}
+	bothDrivers = []way{onLoop, onGoroutine}
+)
+
+func each(t *testing.T, ways []way, test func(*testing.T, *rig)) {
+	for _, way := range ways {
+		t.Run(way.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newRig(t, way, nil))
+		})
+	}
+}
+
+type rig struct {
+	t        *testing.T
+	way      way
+	server   *Server
+	protocol *lineProtocol
+	address  string
+	trusted  *x509.CertPool
+
+	mutex sync.Mutex
+	log   bytes.Buffer
+}
+
+func newRig(t *testing.T, way way, configure func(*settings.Config)) *rig {
+	r := &rig{t: t, way: way, protocol: &lineProtocol{name: "stomp", opened: make(chan *lineSession, 1000)}}
+	config := settings.Config{Acceptors: []settings.Acceptor{{URL: way.scheme + "://127.0.0.1:0"}}}
+	if way.scheme == "tls" {
+		r.makeCertificate(&config.Acceptors[0])
+	}
+	if configure != nil {
+		configure(&config)
+	}
+	config = settings.WithDefaults(config)
+	var err error
+	r.server, err = Start(Options{
+		Config:    &config,
+		Protocols: []protocols.Protocol{r.protocol, &lineProtocol{name: "mqtt"}, &lineProtocol{name: "amqp"}},
+		Log:       slog.New(slog.NewTextHandler(r, nil)),
+	})
+	must(t, err)
+	r.address = r.server.Endpoints()[0].Address()
+	t.Cleanup(func() {
+		r.server.Stop()
+		if strings.Count(r.logged(), "panic=") != strings.Count(r.logged(), "panic=asked") {
+			t.Errorf("a panic was contained:\n%s", r.logged())
+		}
+	})
+	return r
+}
+
+func (r *rig) makeCertificate(acceptor *settings.Acceptor) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(r.t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(r.t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	must(r.t, err)
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
+	acceptor.CertificateFile = filepath.Join(r.t.TempDir(), "broker.pem")
+	acceptor.KeyFile = acceptor.CertificateFile
+	must(r.t, os.WriteFile(acceptor.CertificateFile, both, 0o600))
+	r.trusted = x509.NewCertPool()
+	r.trusted.AppendCertsFromPEM(both)
+}
+
+func (r *rig) Write(data []byte) (int, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.log.Write(data)
+}
+
+func (r *rig) logged() string {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.log.String()
+}
+
+func (r *rig) awaitLog(text string) {
+	r.t.Helper()
+	eventually(r.t, "the log says "+text, func() bool { return strings.Contains(r.logged(), text) })
+}
+
+func (r *rig) connections() int {
+	r.server.mutex.Lock()
+	defer r.server.mutex.Unlock()
+	return len(r.server.connections)
+}
+
+type client struct {
+	t   *testing.T
+	raw *net.TCPConn
+	// conn is beneath the WebSocket framing, and reader and writer above it.
+	conn    net.Conn
+	reader  *bufio.Reader
+	writer  io.Writer
+	session *lineSession
+}
+
+// dialPlain adds no layer, whatever the rig's way.
+func (r *rig) dialPlain() *client {
+	r.t.Helper()
+	conn, err := net.Dial("tcp", r.address)
+	must(r.t, err)
+	r.t.Cleanup(func() { conn.Close() })
+	must(r.t, conn.SetDeadline(time.Now().Add(2*patience)))
+	return &client{t: r.t, raw: conn.(*net.TCPConn), conn: conn, reader: bufio.NewReader(conn), writer: conn}
+}
+
+func (r *rig) dialUnframed() *client {
+	c := r.dialPlain()
+	if r.way.scheme == "tls" {
+		c.conn = tls.Client(c.raw, &tls.Config{RootCAs: r.trusted, ServerName: "127.0.0.1"})
+		c.reader, c.writer = bufio.NewReader(c.conn), c.conn
+	}
+	return c
+}
+
+func (r *rig) dial() *client {
+	r.t.Helper()
+	c := r.dialUnframed()
+	if r.way.framed {
+		if response := c.upgrade(r.address); response.StatusCode != 101 {
+			r.t.Fatalf("the upgrade got %s", response.Status)
+		}
+		frames := &framing{conn: c.conn, source: c.reader}
+		c.reader, c.writer = bufio.NewReader(frames), frames
+	}
+	return c
+}
+
+// connect dials and completes the line protocol's handshake.
+func (r *rig) connect() *client {
+	r.t.Helper()
+	c := r.dial()
+	c.send("HELLO\n")
+	c.expect("welcome to stomp")
+	c.session = <-r.protocol.opened
+	return c
+}
+
+func (c *client) send(text string) {
+	c.t.Helper()
+	_, err := io.WriteString(c.writer, text)
+	must(c.t, err)
+}
+
+func (c *client) expect(want string) {
+	c.t.Helper()
+	if line, err := c.reader.ReadString('\n'); line != want+"\n" {
+		c.t.Fatalf("read %.100q (%v), want %q", line, err, want)
+	}
+}
+
+// expectEnd wants an orderly close, not a reset.
+func (c *client) expectEnd() {
+	c.t.Helper()
+	if rest, err := io.ReadAll(c.reader); err != nil || len(rest) > 0 {
+		c.t.Fatalf("read %.100q (%v), want the end", rest, err)
+	}
+}
+
+type framing struct {
+	conn   net.Conn
+	source io.Reader
+	rest   []byte
+}
+
+func (f *framing) Write(data []byte) (int, error) {
+	return len(data), wsutil.WriteClientBinary(f.conn, data)
+}
+
+func (f *framing) Read(buffer []byte) (int, error) {
+	for len(f.rest) == 0 {
+		frame, err := ws.ReadFrame(f.source)
+		if err != nil {
+			return 0, io.ErrUnexpectedEOF
+		}
+		if frame.Header.OpCode == ws.OpClose {
+			return 0, io.EOF
+		}
+		f.rest = frame.Payload
+	}
+	count := copy(buffer, f.rest)
+	f.rest = f.rest[count:]
+	return count, nil
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain until %s", what)
+		}
+	}
+}

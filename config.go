@@ -1,0 +1,71 @@
+package trivium
+
+import "github.com/trivium-mq/trivium/core/settings"
+
+// The settings are those of the YAML file, which docs/configuration.md lists. A
+// zero field means its default; where zero is a value too, the field is a pointer.
+type (
+	// Config is all that a broker can be told.
+	Config = settings.Config
+	// Acceptor is a port that clients connect to.
+	Acceptor = settings.Acceptor
+	// Admin is the HTTP port for operators.
+	Admin = settings.Admin
+	// Address is an address that always exists, with its queues.
+	Address = settings.Address
+	// Queue is a queue that always exists.
+	Queue = settings.Queue
+	// AddressSetting applies to the addresses that its Match covers.
+	AddressSetting = settings.AddressSetting
+	// Divert sends the messages of one address to another.
+	Divert = settings.Divert
+
+	// Size is a number of bytes.
+	Size = settings.Size
+	// FullPolicy says what happens to a message for an address that is full.
+	FullPolicy = settings.FullPolicy
+	// RoutingType says whether one queue of an address gets a message, or all.
+	RoutingType = settings.RoutingType
+	// BodyType says how to treat a body whose sender gave no hint of its type.
+	BodyType = settings.BodyType
+	// SlowConsumerPolicy says what happens to a consumer that acks too slowly.
+	SlowConsumerPolicy = settings.SlowConsumerPolicy
+	// AnalyzerPolicy says what the critical analyzer does about a hung component.
+	AnalyzerPolicy = settings.AnalyzerPolicy
+)
+
+// Unlimited lifts a limit on a size or a count.
+const Unlimited = settings.Unlimited
+
+// The policies for a full address.
+const (
+	Page  = settings.Page
+	Block = settings.Block
+	Drop  = settings.Drop
+	Fail  = settings.Fail
+)
+
+// The routing types.
+const (
+	Anycast   = settings.Anycast
+	Multicast = settings.Multicast
+)
+
+// The types for an untyped body.
+const (
+	BytesBody = settings.BytesBody
+	TextBody  = settings.TextBody
+)
+
+// The policies for a slow consumer.
+const (
+	Notify = settings.Notify
+	Kill   = settings.Kill
+)
+
+// The policies of the critical analyzer. AnalyzerHalt ends the whole process.
+const (
+	AnalyzerLog      = settings.AnalyzerLog
+	AnalyzerHalt     = settings.AnalyzerHalt
+	AnalyzerShutdown = settings.AnalyzerShutdown
+)

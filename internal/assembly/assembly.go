@@ -1,0 +1,220 @@
+// Package assembly makes a running broker out of the stores, the core, some
+// protocols and the acceptors. It is a part of the broker and not for import.
+package assembly
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/trivium-mq/trivium/acceptors"
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/analyzer"
+	"github.com/trivium-mq/trivium/core/envelope"
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store"
+	"github.com/trivium-mq/trivium/core/store/filesystem"
+	"github.com/trivium-mq/trivium/core/store/journal"
+	"github.com/trivium-mq/trivium/core/store/memory"
+	"github.com/trivium-mq/trivium/internal/admin"
+	"github.com/trivium-mq/trivium/protocols"
+)
+
+// HaltStatus is the process's exit status under the analyzer's policy HALT, as in Artemis.
+const HaltStatus = 70
+
+// Protocol is a protocol package's two exports.
+type Protocol struct {
+	New   func(*core.Broker) (protocols.Protocol, error)
+	Codec envelope.Codec
+}
+
+// Options say what to assemble.
+type Options struct {
+	// Config is as the user gave it.
+	Config    settings.Config
+	Protocols []Protocol
+	// FileSystem, unless nil, stands in for the real one beneath the stores.
+	FileSystem filesystem.FileSystem
+	// Attach, unless nil, adds clients that have no socket, and returns what closes them.
+	Attach func(*core.Broker) (detach func())
+}
+
+// Broker is a running broker. A part that never started is nil.
+type Broker struct {
+	Core *core.Broker
+
+	config    settings.Config
+	admin     *admin.Server
+	stores    []store.Store
+	protocols []protocols.Protocol
+	detach    func()
+	acceptors *acceptors.Server
+	// analyzer is read by the admin port, which starts before it.
+	analyzer atomic.Pointer[analyzer.Analyzer]
+
+	// started is closed when Start is done with the fields above.
+	started  chan struct{}
+	stopOnce sync.Once
+	done     chan struct{}
+	failure  atomic.Pointer[error]
+}
+
+// Start returns once the broker serves. After an error nothing is left running.
+func Start(options Options) (*Broker, error) {
+	config, err := settings.Check(options.Config)
+	if err != nil {
+		return nil, err
+	}
+	config = settings.WithDefaults(config)
+	if err := checkNames(config); err != nil {
+		return nil, err
+	}
+	broker := &Broker{config: config, started: make(chan struct{}), done: make(chan struct{})}
+	err = broker.start(options)
+	close(broker.started)
+	if err != nil {
+		_ = broker.Stop()
+		return nil, err
+	}
+	return broker, nil
+}
+
+func (broker *Broker) start(options Options) (err error) {
+	config := &broker.config
+	// First, so that a long recovery does not look like a dead broker.
+	if config.Admin.Enabled() {
+		if broker.admin, err = admin.Start(config.Admin.Listen, broker.health, config.Logger); err != nil {
+			return err
+		}
+	}
+	parts := core.Options{Config: *config, Version: Version()}
+	if err := broker.openStores(&parts, options.FileSystem); err != nil {
+		return err
+	}
+	for _, protocol := range options.Protocols {
+		parts.Codecs = append(parts.Codecs, protocol.Codec)
+	}
+	if broker.Core, err = core.Open(parts); err != nil {
+		return err
+	}
+	for _, protocol := range options.Protocols {
+		served, err := protocol.New(broker.Core)
+		if err != nil {
+			return err
+		}
+		broker.protocols = append(broker.protocols, served)
+	}
+	if options.Attach != nil {
+		broker.detach = options.Attach(broker.Core)
+	}
+	broker.acceptors, err = acceptors.Start(acceptors.Options{Config: config, Protocols: broker.protocols, Log: broker.Core.Log()})
+	if err == nil && *config.CriticalAnalyzer {
+		broker.startAnalyzer()
+	}
+	return err
+}
+
+func (broker *Broker) openStores(parts *core.Options, files filesystem.FileSystem) (err error) {
+	config := &broker.config
+	if !*config.PersistenceEnabled {
+		parts.Store = memory.New()
+		broker.stores = append(broker.stores, parts.Store)
+		return nil
+	}
+	open := func(name string, volatile bool) (store.Store, error) {
+		opened, err := journal.Open(journal.Options{
+			Directory:    filepath.Join(config.DataDirectory, name),
+			Volatile:     volatile,
+			MinFreeBytes: max(int64(config.MinDiskFree), 0),
+			Logger:       config.Logger,
+			OnFailure:    broker.storeFailed,
+			FileSystem:   files,
+		})
+		if err != nil {
+			return nil, err
+		}
+		broker.stores = append(broker.stores, opened)
+		return opened, nil
+	}
+	// The journal's lock comes first, since opening the other store empties it.
+	if parts.Store, err = open("journal", false); err != nil {
+		return err
+	}
+	parts.Spill, err = open("paging", true)
+	return err
+}
+
+func (broker *Broker) startAnalyzer() {
+	probes := map[string]func(){}
+	maps.Copy(probes, broker.Core.Probes())
+	maps.Copy(probes, broker.acceptors.Probes())
+	broker.analyzer.Store(analyzer.Start(analyzer.Options{
+		Probes:      probes,
+		Timeout:     broker.config.CriticalAnalyzerTimeout,
+		CheckPeriod: broker.config.CriticalAnalyzerCheckPeriod,
+		Policy:      broker.config.CriticalAnalyzerPolicy,
+		Log:         broker.config.Logger,
+		Halt:        func() { os.Exit(HaltStatus) },
+		Shutdown:    broker.fail,
+	}))
+}
+
+func (broker *Broker) storeFailed(cause error) {
+	broker.fail(fmt.Errorf("the broker stopped because its store failed: %w", cause))
+}
+
+func (broker *Broker) health() error {
+	if watching := broker.analyzer.Load(); watching != nil && watching.Err() != nil {
+		return watching.Err()
+	}
+	if broker.Err() != nil {
+		// The cause may name files, and this answer needs no login.
+		return errors.New("the broker is stopping after a failure; see its log")
+	}
+	return nil
+}
+
+// Endpoints returns the acceptors as bound.
+func (broker *Broker) Endpoints() []settings.Endpoint { return broker.acceptors.Endpoints() }
+
+// AdminURL is empty without an admin port.
+func (broker *Broker) AdminURL() string {
+	if broker.admin == nil {
+		return ""
+	}
+	return broker.admin.URL()
+}
+
+// checkNames is core.CheckConfig, with the entry at fault named where one entry
+// is wrong by itself.
+func checkNames(config settings.Config) error {
+	whole := core.CheckConfig(config)
+	if whole == nil {
+		return nil
+	}
+	bare := config
+	bare.Addresses, bare.AddressSettings, bare.Diverts = nil, nil, nil
+	for _, list := range []struct {
+		key    string
+		length int
+		pick   func(alone *settings.Config, index int)
+	}{
+		{"addresses", len(config.Addresses), func(alone *settings.Config, index int) { alone.Addresses = config.Addresses[index:][:1] }},
+		{"address-settings", len(config.AddressSettings), func(alone *settings.Config, index int) { alone.AddressSettings = config.AddressSettings[index:][:1] }},
+		{"diverts", len(config.Diverts), func(alone *settings.Config, index int) { alone.Diverts = config.Diverts[index:][:1] }},
+	} {
+		for index := range list.length {
+			alone := bare
+			list.pick(&alone, index)
+			if err := core.CheckConfig(alone); err != nil {
+				return &settings.Error{Path: fmt.Sprintf("%s[%d]", list.key, index), Err: err}
+			}
+		}
+	}
+	return whole
+}
