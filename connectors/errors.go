@@ -15,9 +15,10 @@ var (
 	ErrInvalid = errors.New("invalid")
 	// ErrNotFound means that the destination does not exist and is not auto-created.
 	ErrNotFound = errors.New("not found")
-	// ErrInUse means that a queue or subscription takes no further receiver.
+	// ErrInUse means that a subscription has another receiver.
 	ErrInUse = errors.New("in use")
-	// ErrFull means that an address, the disk or another limit has no room now.
+	// ErrFull means that an address or the disk has no room now, or that a limit
+	// such as max-consumers is reached.
 	ErrFull = errors.New("full")
 	// ErrTooLarge refuses a message past max-message-size.
 	ErrTooLarge = errors.New("too large")

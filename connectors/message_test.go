@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -23,7 +24,7 @@ func TestEveryFieldArrivesThroughEitherConnector(t *testing.T) {
 		receivers := []connectors.Receiver{h.consume(sender, news), h.consume(h.connectThrough(h.other, ""), news)}
 		for _, sent := range []message.Message{
 			{},
-			{Body: []byte{0, 0xff}, Priority: new(0), ID: "ID:AMQP_ULONG:7", Correlation: "ID:AMQP_BINARY:00FF", ReplyTo: message.Destination{Name: "anywhere"}},
+			{Body: []byte{0, 0xff}, Priority: new(0), ID: "ID:AMQP_ULONG:7", Correlation: "ID:AMQP_BINARY:00FF", ReplyTo: message.Destination{Name: "answers", Kind: message.Queue}},
 			{Body: []byte("é"), Text: true, Correlation: "ID:AMQP_UUID:6ba7b810-9dad-11d1-80b4-00c04fd430c8", Group: "g", GroupSequence: -1},
 			{
 				Body: []byte(`{"größe":1}`), Text: true, ContentType: "application/json", Durable: true, Priority: new(9),
@@ -47,6 +48,13 @@ func TestEveryFieldArrivesThroughEitherConnector(t *testing.T) {
 				}
 				if got.DeliverAt.IsZero() {
 					got.DeliverAt = want.DeliverAt
+				}
+				// An AMQP map has no order.
+				slices.SortFunc(got.Properties, func(a, b message.Property) int { return strings.Compare(a.Name, b.Name) })
+				for index, property := range got.Properties {
+					if moment, isTime := property.Value.(time.Time); isTime {
+						got.Properties[index].Value = time.UnixMilli(moment.UnixMilli())
+					}
 				}
 				if len(got.Body) == 0 {
 					got.Body = nil
@@ -106,9 +114,12 @@ func TestLargeContent(t *testing.T) {
 			if streamed.Stream == nil || streamed.StreamBytes != int64(len(content)) || len(streamed.Body) > 0 || streamed.Text != sent.Text {
 				h.Fatalf("in-VM: a stream of %d bytes, a body of %d, text %v", streamed.StreamBytes, len(streamed.Body), streamed.Text)
 			}
-			h.must(iotest.TestReader(streamed.Stream, content))
+			read, err := io.ReadAll(streamed.Stream)
+			if err != nil || !bytes.Equal(read, content) {
+				h.Fatalf("in-VM: read %d bytes: %v", len(read), err)
+			}
 			h.must(streamed.Ack(h.ctx))
-			_, err := streamed.Stream.Read(make([]byte, 1))
+			_, err = streamed.Stream.Read(make([]byte, 1))
 			h.refused(err, connectors.ErrClosed)
 		}
 	})

@@ -257,7 +257,11 @@ func TestRefusals(t *testing.T) {
 		h.send(connection, named("tiny"), "fills it")
 		h.refused(connection.Send(h.ctx, named("tiny"), message.Message{}), connectors.ErrFull)
 		h.consume(connection, named("solo"))
-		h.refused(opening(named("solo"), connectors.ReceiverOptions{}), connectors.ErrInUse)
+		h.refused(opening(named("solo"), connectors.ReceiverOptions{}), connectors.ErrFull)
+		unshared := connectors.ReceiverOptions{Subscription: "mine", Durable: true}
+		h.open(h.connectThrough(h.inVM, "app"), news, unshared)
+		_, err := h.connectThrough(h.connector, "app").OpenReceiver(h.ctx, news, unshared)
+		h.refused(err, connectors.ErrInUse)
 		for _, options := range []connectors.ReceiverOptions{
 			{Selector: "colour ="}, {Prefetch: -1}, {Browse: true}, {Durable: true}, {Subscription: "alone"},
 			{Subscription: "no client id", Durable: true}, {Subscription: "a|b", Shared: true},

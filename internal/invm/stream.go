@@ -1,6 +1,7 @@
 package invm
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"sync"
@@ -31,7 +32,8 @@ func (s *stream) open(large *envelope.Envelope) (message.Message, error) {
 		return message.Message{}, errStreamClosed
 	}
 	model, err := large.OpenModel()
-	s.content, model.Stream = model.Stream, s
+	// Without a buffer, each small read would go to the disk.
+	s.content, model.Stream = bufio.NewReader(model.Stream), s
 	return model, err
 }
 
