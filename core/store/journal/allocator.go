@@ -31,8 +31,10 @@ type allocator struct {
 	wake  chan struct{}
 
 	// The log tells how far it must reach to hold its reserve (zero: nowhere),
-	// how large segments should be, and how far a refused write wanted to go.
+	// how much to keep ready beyond that, how large segments should be, and how
+	// far a refused write wanted to go.
 	needed       atomic.Uint64
+	aheadBytes   atomic.Uint64
 	segmentBytes atomic.Uint64
 	refused      atomic.Uint64
 	// demands counts those who are waiting for the log to grow.
@@ -70,17 +72,18 @@ func (a *allocator) run() {
 	}
 }
 
-// expect tells the allocator what the log needs now.
-func (a *allocator) expect(needed, segmentBytes uint64) {
+// expect tells the allocator what the log needs now, and how large its frames are.
+func (a *allocator) expect(needed, segmentBytes, frameBytes uint64) {
+	aheadBytes := segmentBytes + min(2*frameBytes, 4*segmentBytes)
 	a.needed.Store(needed)
+	a.aheadBytes.Store(aheadBytes)
 	a.segmentBytes.Store(segmentBytes)
-	if needed+segmentBytes > a.end.Load() && !a.space.starved.Load() {
+	if needed+aheadBytes > a.end.Load() && !a.space.starved.Load() {
 		signal(a.wake)
 	}
 }
 
-// replenish stays a segment ahead of what is needed, and decides whether the log
-// is starved.
+// replenish stays ahead of what is needed, and decides whether the log is starved.
 func (a *allocator) replenish() {
 	a.growthMutex.Lock()
 	defer a.growthMutex.Unlock()
@@ -88,7 +91,7 @@ func (a *allocator) replenish() {
 	if needed == 0 && refused == 0 {
 		return
 	}
-	err := a.grow(needed+a.segmentBytes.Load(), false)
+	err := a.grow(needed+a.aheadBytes.Load(), false)
 	if err == nil {
 		err = a.grow(refused, true)
 	}

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -29,6 +30,8 @@ func pipeline(b *testing.B, s *Store, count int, change func(batch *store.Batch,
 		}
 		<-window
 	}
+	before := processorTime(b)
+	defer func() { b.ReportMetric(float64(processorTime(b)-before)/float64(count), "cpu-ns/op") }()
 	var batch store.Batch
 	placements := make([]store.Placement, 100)
 	for number := range count {
@@ -40,6 +43,14 @@ func pipeline(b *testing.B, s *Store, count int, change func(batch *store.Batch,
 		}
 	}
 	storetest.Commit(b, s, store.Batch{})
+}
+
+func processorTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func enqueue(data []byte) func(*store.Batch, uint64, []store.Placement) {

@@ -24,7 +24,14 @@ func (s *Store) checkpoint(closed bool) error {
 	list := s.log.segments
 	dead := s.log.takeDead()
 	s.progress.tail, s.progress.checkpointBytes, s.index.cache.evictions = m.tail, pageBytes, 0
+	// Recovery or a full disk may have left the cache too large.
+	s.index.cache.trimAboveBytes = s.limits.cacheBytes
+	err = s.index.trimCache()
+	s.reviewLog()
 	s.mutex.Unlock()
+	if err != nil {
+		return err
+	}
 
 	if !s.options.Volatile {
 		if err := s.log.sync(list, m.tail); err != nil {

@@ -123,7 +123,7 @@ func (s *Store) commit(batches []pendingBatch) error {
 		if err := s.log.append(batchFrame, frame); err != nil {
 			return err
 		}
-		s.batchesEnd = s.log.head
+		s.batchesEnd, s.frameBytes = s.log.head, uint64(len(frame))
 	}
 	if err := s.index.apply(payload, address); err != nil {
 		return s.fail(err)
@@ -163,7 +163,7 @@ func (s *Store) segmentSized(size uint64) uint64 {
 func (s *Store) reviewLog() {
 	if !s.options.Volatile || s.log.head > 0 {
 		activity := max(s.log.usedBytes(), s.log.head-s.log.openingHead)
-		s.allocator.expect(s.log.head+s.reserveBytes(), s.segmentSized(activity/4))
+		s.allocator.expect(s.log.head+s.reserveBytes(), s.segmentSized(activity/4), s.frameBytes)
 	}
 	if s.checkpointOverdue() || len(s.index.dropped) > 0 {
 		signal(s.maintenanceWake)

@@ -183,3 +183,32 @@ func TestCheckpointSkipsQueuesThatHaveNotChanged(t *testing.T) {
 		t.Errorf("one change among %d queues cost %d bytes", len(s.Queues()), written)
 	}
 }
+
+func TestScanKeepsItsSegmentsFromBeingRecycled(t *testing.T) {
+	disk := faulty.New()
+	s := openOn(t, disk, small)
+	long := strings.Repeat(kibibyte, 200)
+	storetest.Commit(t, s, send(long, at(2, 1)))
+	var reads atomic.Int32
+	reading, proceed, result := make(chan struct{}), make(chan struct{}), make(chan error)
+	disk.Intercept(func(call faulty.Call) error {
+		if call.Operation == faulty.Read && reads.Add(1) == 1 {
+			close(reading)
+			<-proceed
+		}
+		return nil
+	})
+	go func() {
+		_, _, err := s.Scan(2, store.Key{}, storetest.End, store.Limit{})
+		result <- err
+	}()
+	storetest.Receive(t, reading)
+	storetest.Commit(t, s, store.Batch{DroppedQueues: []store.QueueID{2}})
+	settle(t, s)
+	churn(t, s, 1000, 1<<40)
+	close(proceed)
+	if err := storetest.Receive(t, result); err != nil {
+		t.Error(err)
+	}
+	expectDiskBelow(t, s, disk, overheadBytes)
+}

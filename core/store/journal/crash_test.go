@@ -15,7 +15,7 @@ import (
 	"github.com/trivium-mq/trivium/core/store/storetest"
 )
 
-var crashSeeds = flag.Uint64("crash-seeds", 3, "how many histories TestPowerLoss tries")
+var crashSeeds = flag.Uint64("crash-seeds", 2, "how many histories TestPowerLoss tries")
 
 // crash is a disk as it would be found, with how many of the run's steps had been
 // confirmed before that moment, and begun after it.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/trivium-mq/trivium/core/store"
@@ -163,5 +164,18 @@ func TestCompactionDoesNotLaunderDamage(t *testing.T) {
 	storetest.Eventually(t, "the segment is compacted", func() bool { return disk.ReadFile(filepath.Join(directory, name)) == nil })
 	if _, _, err := s.Scan(2, store.Key{}, storetest.End, store.Limit{}); !errors.Is(err, errDamaged) {
 		t.Errorf("scanning gave %v", err)
+	}
+}
+
+func TestCompactionLeavesWhatItCannotRead(t *testing.T) {
+	disk, logged := faulty.New(), &logBuffer{}
+	s := mustOpen(t, Options{FileSystem: disk, Logger: logged.logger()}, small)
+	storetest.Commit(t, s, store.Batch{CreatedQueues: []store.QueueID{1, 2}})
+	stop := disk.Fail(faulty.Read, syscall.EIO)
+	churn(t, s, 1000, 10)
+	storetest.Eventually(t, "compaction gives up", func() bool { return logged.count("compaction cannot read") > 0 })
+	stop()
+	if found := len(storetest.ScanAll(t, s, 2)); found != 100 {
+		t.Errorf("%d messages are left", found)
 	}
 }

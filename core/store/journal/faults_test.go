@@ -307,3 +307,14 @@ func TestDescriptorsAreBounded(t *testing.T) {
 		t.Errorf("%d entries", len(entries))
 	}
 }
+
+func TestOversizedMessageIsRefused(t *testing.T) {
+	s := openOn(t, faulty.New(), small)
+	part := make([]byte, maxItemBytes/3+1) // never touched, so it takes no memory
+	batch := send("", at(1, 1))
+	batch.Messages[0].Parts = [3][]byte{part, part, part}
+	if err := storetest.Try(t, s, batch); !errors.Is(err, errTooLarge) || s.Full() {
+		t.Errorf("got %v, and Full is %t", err, s.Full())
+	}
+	storetest.Commit(t, s, send("next", at(1, 1)))
+}

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -85,11 +86,16 @@ func (g *group) add(batch *store.Batch, done func(error)) {
 	if len(g.frame) == 0 {
 		g.frame = append(g.frame, make([]byte, frameHeaderBytes)...)
 	}
+	totalBytes, largestBytes := measure(batch)
 	added := pendingBatch{
 		start: len(g.frame), done: done,
-		hasMessages: len(batch.Messages) > 0, hasRecords: len(batch.Records) > 0, tooLarge: isTooLarge(batch),
+		hasMessages: len(batch.Messages) > 0, hasRecords: len(batch.Records) > 0, tooLarge: largestBytes > maxItemBytes,
 	}
 	if !added.tooLarge {
+		if totalBytes > cap(g.frame)-len(g.frame) {
+			// Left to append, a large frame would be copied many times over, under the lock.
+			g.frame = slices.Grow(g.frame, totalBytes+totalBytes/8+len(g.frame))
+		}
 		for i := range batch.Messages {
 			if large := batch.Messages[i].Body; large != nil {
 				if !large.Hold() {
@@ -104,18 +110,17 @@ func (g *group) add(batch *store.Batch, done func(error)) {
 	g.batches = append(g.batches, added)
 }
 
-func isTooLarge(batch *store.Batch) bool {
+// measure adds up a batch's messages and records.
+func measure(batch *store.Batch) (totalBytes, largestBytes int) {
 	for i := range batch.Messages {
-		if partsBytes(&batch.Messages[i]) > maxItemBytes {
-			return true
-		}
+		size := partsBytes(&batch.Messages[i])
+		totalBytes, largestBytes = totalBytes+size, max(largestBytes, size)
 	}
 	for i := range batch.Records {
-		if len(batch.Records[i].Key)+len(batch.Records[i].Value) > maxItemBytes {
-			return true
-		}
+		size := len(batch.Records[i].Key) + len(batch.Records[i].Value)
+		totalBytes, largestBytes = totalBytes+size, max(largestBytes, size)
 	}
-	return false
+	return totalBytes, largestBytes
 }
 
 func (g *group) reset() {

@@ -52,6 +52,7 @@ type Store struct {
 	group      group
 	answers    []answer // for batches that are in the log or refused
 	batchesEnd uint64   // the address after the last batch
+	frameBytes uint64   // the size of that batch's frame
 	progress   progress
 
 	maintenanceWake chan struct{}

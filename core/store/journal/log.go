@@ -97,7 +97,7 @@ func (l *log) writePages() error {
 
 // emptied keeps a buffer for reuse unless a burst has left it far too large.
 func emptied(buffer []byte) []byte {
-	if cap(buffer) > 2<<20 && len(buffer) < cap(buffer)/64 {
+	if cap(buffer) > 256<<20 || cap(buffer) > 4<<20 && len(buffer) < cap(buffer)/256 {
 		return nil
 	}
 	return buffer[:0]

@@ -26,7 +26,7 @@ func (s *Store) runMaintenance() {
 		case <-ticker.C:
 			ticked = true
 		}
-		// Any other error has failed the store, which ends the loop.
+		// Any other error has been logged, or has failed the store.
 		if err := s.maintain(ticked); errors.Is(err, errNoRoom) {
 			s.pause()
 		}

@@ -38,7 +38,7 @@ func (q *queue) leafFor(key store.Key) int {
 	return sort.Search(last, func(i int) bool { return key.Less(q.leaves[i+1].first) })
 }
 
-// find returns the entry with a key, if there is one, and the place of its leaf.
+// find loads the leaf where a key belongs, and returns the places of both.
 func (x *index) find(q *queue, key store.Key) (place, at int, found bool, err error) {
 	if len(q.leaves) == 0 {
 		return 0, 0, false, nil
@@ -175,11 +175,9 @@ func (x *index) collect(q *queue, from, to store.Key, limit store.Limit) (found 
 			return nil, false, err
 		}
 		at, _ := l.search(from)
-		found = slices.Grow(found, max(0, min(len(l.entries())-at, limit.Count-len(found))))
-		for _, e := range l.entries()[at:] {
-			if !e.key.Less(to) {
-				break
-			}
+		end, _ := l.search(to)
+		found = slices.Grow(found, max(0, min(end-at, limit.Count-len(found))))
+		for _, e := range l.entries()[at:max(at, end)] {
 			if len(found) > 0 && (len(found) >= limit.Count || foundBytes >= limit.Bytes) {
 				return found, true, nil
 			}

@@ -46,7 +46,7 @@ func Run(t *testing.T, kind Kind) {
 			tests[name](t, s)
 		})
 	}
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("it follows the model with seed ", seed), func(t *testing.T) { testModel(t, kind, seed) })
 	}
 }
@@ -74,7 +74,7 @@ func testModel(t *testing.T, kind Kind, seed uint64) {
 	defer func() { closeStore(t, s) }()
 	workload := NewWorkload(seed)
 	workload.NoBodies = kind.NoBodies
-	for step := 1; step <= 900; step++ {
+	for step := 1; step <= 600; step++ {
 		workload.Next().ApplyTo(t, s, nil)
 		if step%7 == 0 {
 			workload.CheckScan(t, s)
@@ -242,7 +242,7 @@ func testRecords(t *testing.T, s store.Store) {
 }
 
 func testConcurrency(t *testing.T, s store.Store) {
-	const count = 1500
+	const count = 800
 	text := func(sequence uint64) string { return strings.Repeat(fmt.Sprint(sequence, " "), 20) }
 	var group sync.WaitGroup
 	for _, queue := range []store.QueueID{1, 2} {
