@@ -66,7 +66,7 @@ func (b *bench) measureJMS(ctx context.Context, r *row, on *trial) ([]sample, er
 		ctx, cancel := context.WithTimeout(ctx, duration+2*time.Minute)
 		defer cancel()
 		arguments := []string{
-			program, "perf", "client", "--protocol", "AMQP", "--url", "tcp://" + on.addresses[wire.AMQP], "--silent",
+			program, "perf", "client", "--protocol", "AMQP", "--url", "tcp://" + on.addresses[wire.AMQP],
 			"--message-size", "256", "--max-pending", "1000", "--duration", strconv.Itoa(max(int(duration.Seconds()), 1)),
 		}
 		if r.durable {
