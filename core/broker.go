@@ -71,8 +71,8 @@ func Open(options Options) (*Broker, error) {
 		config: config, version: options.Version, log: ratelog.New(config.Logger),
 		store: options.Store, spill: options.Spill, codecs: options.Codecs,
 		persistent:      options.Spill != nil,
-		maxMemoryBytes:  limitOf(config.GlobalMaxSize),
-		maxMessageBytes: limitOf(config.MaxMessageSize),
+		maxMemoryBytes:  int64(config.GlobalMaxSize),
+		maxMessageBytes: int64(config.MaxMessageSize),
 		policies:        newPolicies(config.AddressSettings),
 		flow:            flow{evictorSignal: make(chan struct{}, 1), roomSignal: make(chan struct{}, 1)},
 		stopping:        make(chan struct{}),
@@ -91,14 +91,6 @@ func Open(options Options) (*Broker, error) {
 	b.spawn(b.runUnblocker)
 	b.spawn(b.runScans)
 	return b, nil
-}
-
-// limitOf turns "unlimited" into a number that can still be added to and multiplied.
-func limitOf(size settings.Size) int64 {
-	if size < 0 {
-		return never / 8
-	}
-	return int64(size)
 }
 
 // Close stops the broker's own work. Every client has closed before.

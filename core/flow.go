@@ -58,6 +58,8 @@ type usage struct {
 	pagedBytes, pagedMessages, largeBytes int64
 	// evictableBytes counts a shared message in every queue.
 	evictableBytes int64
+	// readied says that a message became ready, and so can be evicted.
+	readied bool
 }
 
 func memoryBytes(sent *envelope.Envelope) int64 {
@@ -95,11 +97,11 @@ func (a *address) charge(used usage) {
 		}
 	}
 	total := b.flow.memoryBytes.Add(used.memoryBytes)
+	if used.memoryBytes <= 0 && a.hasWaiters.Load() {
+		signal(b.flow.roomSignal)
+	}
 	switch {
-	case used.memoryBytes <= 0:
-		if a.hasWaiters.Load() {
-			signal(b.flow.roomSignal)
-		}
+	case used.memoryBytes <= 0 && !used.readied:
 	case a.pages() && a.excessBytes() > 0 && a.overfull.CompareAndSwap(false, true):
 		b.flow.mutex.Lock()
 		b.flow.overfull = append(b.flow.overfull, a)

@@ -206,6 +206,7 @@ func (q *queue) vacate(at place) {
 func (q *queue) markReady(at place) {
 	at.node.busy &^= at.bit()
 	at.node.ready |= at.bit()
+	q.usage.readied = true
 	q.waiting++
 	q.waitingBytes += at.slot().envelope.Bytes()
 }

@@ -98,7 +98,7 @@ func (r *registry) provideAddress(name string, multicast bool) (*address, error)
 	switch {
 	case a != nil && a.has(multicast):
 	case a != nil && (!allowed || a.owner != nil):
-		return nil, fmt.Errorf("%w: address %.200q is a %s", ErrWrongType, name, typeWord(a.multicast))
+		return nil, fmt.Errorf("%w: the %s %.200q cannot take the other type", ErrWrongType, typeWord(a.multicast), name)
 	case a != nil:
 	case isTemporaryName(name):
 		return nil, errTemporaryGone(name)
@@ -118,13 +118,13 @@ func errTemporaryGone(name string) error {
 
 func typeWord(multicast bool) string {
 	if multicast {
-		return "topic (multicast)"
+		return "multicast address"
 	}
-	return "queue (anycast)"
+	return "anycast address"
 }
 
 func (r *registry) checkRoom(count int, what string) error {
-	if limit := r.broker.config.MaxQueues; limit >= 0 && count >= limit {
+	if count >= r.broker.config.MaxQueues {
 		return fmt.Errorf("%w: the broker has %d %s, which is max-queues", ErrLimit, count, what)
 	}
 	return nil
@@ -134,8 +134,7 @@ func (r *registry) checkRoom(count int, what string) error {
 func (r *registry) provideQueue(addressName, name string, multicast bool) (*queue, error) {
 	rules := r.broker.policies.of(addressName)
 	if taken := r.queues[name]; taken != nil {
-		return nil, fmt.Errorf("%w: the name %.200q belongs to a %s queue on address %.200q",
-			ErrWrongType, name, map[bool]string{false: "anycast", true: "multicast"}[taken.Multicast], taken.Address)
+		return nil, fmt.Errorf("%w: the name %.200q belongs to a queue of the %s %.200q", ErrWrongType, name, typeWord(taken.Multicast), taken.Address)
 	}
 	if !*rules.AutoCreateQueues {
 		return nil, fmt.Errorf("%w: there is no queue %.200q, and auto-create-queues is off", ErrNotFound, name)

@@ -15,7 +15,6 @@ type idleness struct {
 
 // runScans looks for expired messages, and for queues and addresses that nobody uses.
 func (b *Broker) runScans() {
-	// A period that is not positive gives a channel that never fires.
 	expiry, unused := time.Tick(b.config.MessageExpiryScanPeriod), time.Tick(b.config.AddressQueueScanPeriod)
 	for {
 		select {

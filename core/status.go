@@ -44,7 +44,7 @@ var dropTexts = [dropCauses]struct{ name, line string }{
 
 func (b *Broker) countDrop(cause dropCause, attributes ...any) {
 	total := b.drops[cause].Add(1)
-	b.log.Warn(dropTexts[cause].line, append(attributes, "total", total)...)
+	b.log.Warn(dropTexts[cause].line, append(attributes, "total", total)...) //nolint:sloglint // one constant for each cause
 }
 
 // Drops counts, by cause, the messages that left the broker undelivered since it started.

@@ -50,7 +50,8 @@ func (envelope *Envelope) Stored(scratch []byte) (parts [3][]byte, grown []byte)
 	}
 	flags := flagIf(envelope.Durable, durableFlag) | flagIf(envelope.ClosesGroup, closesGroupFlag) |
 		flagIf(envelope.UntypedIsText, untypedIsTextFlag)
-	grown = append(scratch, storedVersion, byte(codec), flags, envelope.Priority)
+	grown = scratch
+	grown = append(grown, storedVersion, byte(codec), flags, envelope.Priority)
 	grown = binary.AppendUvarint(grown, envelope.ID)
 	for _, moment := range [...]int64{envelope.ArrivedAt, envelope.ExpiresAt, envelope.DeliverAt} {
 		grown = binary.AppendVarint(grown, moment)
