@@ -2,8 +2,8 @@ package matrix
 
 import "github.com/trivium-mq/trivium/interop/drivers"
 
-// The sender is the requester. Requests go to a topic and replies to a queue, so
-// a responder that guesses the kind of the reply address from the request's fails.
+// The sender is the requester. Requests and replies go to different kinds of destination,
+// so a responder that guesses the kind of the reply address from the request's fails.
 
 func requestReply(cell *cell) { cell.askWithNamedReplies("request 17") }
 
@@ -11,9 +11,14 @@ func binaryCorrelation(cell *cell) {
 	cell.askWithNamedReplies(drivers.BinaryCorrelation([]byte{0x00, 0xFF, '\n', ':', 0x80, 'a'}))
 }
 
+func replyTopic(cell *cell) {
+	replies := cell.topic("replies")
+	cell.ask(cell.connect(cell.sender).subscribe(replies), cell.queue("requests"), cell.sender.spell(replies), "request 17")
+}
+
 func temporaryQueue(cell *cell) {
 	requester := cell.connect(cell.sender)
-	cell.ask(requester, requester.subscribeTemporary(), "request 17")
+	cell.ask(requester, cell.topic("requests"), requester.subscribeTemporary(), "request 17")
 }
 
 func (cell *cell) askWithNamedReplies(correlation string) {
@@ -21,11 +26,10 @@ func (cell *cell) askWithNamedReplies(correlation string) {
 	if cell.sender.protocol.isMQTT() {
 		replies.kind = drivers.Topic
 	}
-	cell.ask(cell.connect(cell.sender).subscribe(replies), cell.sender.spell(replies), correlation)
+	cell.ask(cell.connect(cell.sender).subscribe(replies), cell.topic("requests"), cell.sender.spell(replies), correlation)
 }
 
-func (cell *cell) ask(requester *connection, replyTo drivers.Destination, correlation string) {
-	requests := cell.topic("requests")
+func (cell *cell) ask(requester *connection, requests place, replyTo drivers.Destination, correlation string) {
 	responder := cell.connect(cell.receiver).subscribe(requests)
 	request := text("question")
 	request.ReplyTo, request.Correlation = replyTo, correlation

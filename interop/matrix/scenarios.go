@@ -35,6 +35,7 @@ var Scenarios = []Scenario{
 
 	field("request-reply", "A reply to the address and correlation as received reaches the requester.", requestReply),
 	field("binary-correlation", "The same with a correlation that is not text.", binaryCorrelation),
+	field("reply-topic", "The same with the request on a queue and the reply on a topic.", replyTopic),
 	{
 		Name: "temporary-queue", Summary: "The same with a temporary reply queue.", run: temporaryQueue,
 		senderNeeds: []feature{temporaryQueues}, receiverNeeds: []feature{fields},
