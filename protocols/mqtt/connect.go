@@ -39,6 +39,7 @@ func (c *connection) connect(body []byte) error {
 			return refusal(packet.ServerUnavailable, "the subscription to %.200q cannot resume: %v", sub.filter, err)
 		}
 	}
+	c.setMerges(len(c.session.subscriptions) > 1)
 	c.session.will = newWill(connect.Will)
 	c.session.expirySeconds = connect.SessionExpirySeconds
 	c.session.disconnectedAt = 0

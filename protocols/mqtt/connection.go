@@ -33,6 +33,8 @@ type connection struct {
 	finished bool
 	// stirred says that a callback has made work for this pass.
 	stirred bool
+	// news says that the core may have callbacks to make.
+	news atomic.Bool
 
 	// A connection that has finished is run under lingerMutex, off its event loop.
 	offLoop     atomic.Bool
@@ -47,14 +49,14 @@ func (c *connection) Flush() {
 	if c.finished {
 		return
 	}
-	c.client.Run()
+	c.runCore()
 	for round := 1; ; round++ {
 		c.stirred = false
 		c.resumeInput()
 		c.release()
 		c.deliver()
 		c.startSync()
-		c.client.Run()
+		c.runCore()
 		if !c.stirred {
 			break
 		}
@@ -69,7 +71,12 @@ func (c *connection) Flush() {
 		c.close()
 		return
 	}
-	c.transport.PauseReading(c.stalled || c.client.Congested() || len(c.deferred) > 4*maxDeferredBytes || c.runsAhead())
+	c.transport.PauseReading(c.stalled || c.client.Congested() || len(c.deferred) > 4*maxDeferredBytes)
+}
+
+func (c *connection) runCore() {
+	c.news.Store(false)
+	c.client.Run()
 }
 
 func (c *connection) TimedOut() {
@@ -186,6 +193,7 @@ func (p *protocol) publishWill(of *seat, due *will) {
 // wake may be called from any goroutine.
 func (c *connection) wake() {
 	if !c.offLoop.Load() {
+		c.news.Store(true)
 		c.transport.Wake()
 		return
 	}

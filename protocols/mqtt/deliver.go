@@ -13,6 +13,10 @@ import (
 type subscriber struct {
 	// ready merges the consumers by envelope id, which keeps a publisher's order across filters.
 	ready readyHeap
+	// merges is set while there are several consumers. newsCheckedID is the last
+	// delivery for which the others were given the chance to come first.
+	merges        bool
+	newsCheckedID uint64
 	// leaving are the ended subscriptions that still wait for acks.
 	leaving []*subscription
 	target  target
@@ -65,6 +69,15 @@ func (h *readyHeap) Pop() any {
 	return sub
 }
 
+func (c *connection) setMerges(merges bool) {
+	if merges && !c.merges {
+		c.protocol.merging.Add(1)
+	} else if !merges && c.merges {
+		c.protocol.merging.Add(-1)
+	}
+	c.merges = merges
+}
+
 func (c *connection) markReady(sub *subscription) {
 	c.stirred = true
 	if !sub.ready {
@@ -115,13 +128,20 @@ func (c *connection) deliverOne() (more bool) {
 		c.dropFirstReady()
 		return true
 	}
-	if len(c.ready) > 1 || len(c.session.walks) > 0 || c.windowFull() {
+	if c.merges || len(c.session.walks) > 0 || c.windowFull() {
 		next, found := sub.consumer.Peek()
 		if !found {
 			c.dropFirstReady()
 			return true
 		}
 		sub.nextID = next.Envelope.ID
+		if c.merges && c.news.Load() && c.newsCheckedID != sub.nextID {
+			// An earlier message may be in a queue whose Ready has yet to be heard.
+			c.newsCheckedID = sub.nextID
+			heap.Fix(&c.ready, 0)
+			c.runCore()
+			return true
+		}
 		if heap.Fix(&c.ready, 0); c.ready[0] != sub {
 			return true
 		}

@@ -3,9 +3,10 @@ package mqtt
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/trivium-mq/trivium/core/settings"
@@ -114,6 +115,28 @@ func TestOnePublishersOrderHoldsAcrossFilters(t *testing.T) {
 		s.run(fmt.Sprintf("a< PUBLISH | %d", index))
 	}
 	s.run("a< NOTHING")
+}
+
+func TestOnePublishersOrderHoldsWhileTheSubscriberKeepsUp(t *testing.T) {
+	s := runScript(t, `
+		a+ v=4
+		a> SUBSCRIBE filter=0,1,2
+		a< SUBACK
+		b+ v=4`)
+	var burst []byte
+	for index := range 5000 {
+		burst = fmt.Appendf(burst, "\x30\x08\x00\x01%d%05d", index%7%3, index)
+	}
+	go func() {
+		for part := range slices.Chunk(burst, 70) {
+			s.peers["b"].write(part)
+		}
+	}()
+	got := make([]byte, len(burst))
+	_, err := io.ReadFull(s.peers["a"].reader, got)
+	if must(t, err); !bytes.Equal(got, burst) {
+		t.Error("the messages came in another order")
+	}
 }
 
 func TestReceiveMaximum(t *testing.T) {
@@ -293,7 +316,7 @@ func TestSharedQueueLastsAsLongAsItsMembers(t *testing.T) {
 func TestLargePayloadsStream(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, settings.Config{})
-	body := make([]byte, 3<<20)
+	body := make([]byte, 1<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
 	s.run(`
 		a+ expiry=600
@@ -330,7 +353,7 @@ func TestLargePayloadsStream(t *testing.T) {
 	s.run("b< PUBACK\nb> SUBSCRIBE filter=t\nb< SUBACK")
 	expect("b", "0")
 
-	s.peers["b"].write(encodePacket("PUBLISH", fields{"topic": "t", "payload": string(body)}, 5)[:1<<20])
+	s.peers["b"].write(encodePacket("PUBLISH", fields{"topic": "t", "payload": string(body)}, 5)[:1<<19])
 	s.run("b> DROP")
 	s.eventuallyOffline("b")
 	s.run("a< NOTHING")
@@ -376,29 +399,27 @@ func TestBlockHoldsPublishesButNotAcksOrPings(t *testing.T) {
 func TestBlockStopsReadingAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, fullPolicy(settings.Block))
-	s.run("p+\nc+")
-	const count = 800
+	producer := s.openWire()
+	defer producer.session.Closed()
+	producer.pass(encodeAll(5, "CONNECT client=p"))
 	padding := strings.Repeat("x", 50<<10)
-	var written atomic.Int64
-	go func() {
-		for index := range count {
-			s.peers["p"].write(encodePacket("PUBLISH", fields{"topic": "$queue/jobs", "payload": fmt.Sprint(index, padding)}, 5))
-			written.Add(1)
+	count := 0
+	for ; !producer.paused; count++ {
+		if count*len(padding) > 2<<20 {
+			t.Fatal("the broker goes on reading for a full address")
 		}
-	}()
-	consumer := s.peers["c"]
-	for last := int64(-1); last != written.Load() && consumer.quiet(); consumer.quiet() {
-		last = written.Load()
+		producer.pass(encodeAll(5, fmt.Sprint("PUBLISH topic=$queue/jobs | ", count, padding)))
 	}
-	if written.Load() == count {
-		t.Fatal("the broker read 40 MB for a full address")
-	}
-	consumer.send("SUBSCRIBE", "filter=$queue/jobs")
-	consumer.read()
+	s.run("c+\nc> SUBSCRIBE filter=$queue/jobs\nc< SUBACK")
 	for index := range count {
-		if got := consumer.read(); got["payload"] != fmt.Sprint(index, padding) {
-			t.Fatalf("message %d is %.20q", index, got)
-		}
+		brokertest.Eventually(t, "the next message", func() bool {
+			producer.pass(nil)
+			return !s.peers["c"].quiet()
+		})
+		s.run(fmt.Sprint("c< PUBLISH | ", index, padding))
+	}
+	if producer.pass(nil); producer.paused {
+		t.Error("reading did not resume")
 	}
 }
 

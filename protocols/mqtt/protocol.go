@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/protocols"
@@ -24,6 +25,8 @@ type protocol struct {
 	retained *retainedTree
 	// timerWork counts the timers that are publishing a will.
 	timerWork sync.WaitGroup
+	// merging counts the connections that read several queues.
+	merging atomic.Int64
 
 	mutex  sync.Mutex
 	closed bool

@@ -98,8 +98,14 @@ func (c *connection) admit(send *core.Send, publish *packet.Publish, payload []b
 	if c.mustFollow() {
 		return errStalled
 	}
+	previous := c.last.topic
 	if err := c.resolve(publish); err != nil {
 		return err
+	}
+	if c.unconfirmed > 0 && c.last.topic != previous && c.protocol.merging.Load() > 0 {
+		// The core fills one queue after another, so a client that reads several
+		// could see a batch of mixed topics out of order.
+		c.runCore()
 	}
 	if publish.QoS == 2 {
 		if _, repeated := c.session.received[publish.ID]; repeated {
@@ -107,6 +113,9 @@ func (c *connection) admit(send *core.Send, publish *packet.Publish, payload []b
 		}
 	}
 	if publish.QoS > 0 && c.peer.Version == packet.V5 && c.unacked+len(c.session.received) >= receiveMaximum {
+		if c.unacked > 0 && !c.producer.Blocked() {
+			return errStalled // Some clients ignore the limit, and a sync's wait cures that.
+		}
 		return refusal(packet.ReceiveMaximumExceeded, "more than %d publishes are unfinished", receiveMaximum)
 	}
 	if c.last.to.Name == "" {
@@ -247,12 +256,6 @@ func (c *connection) sendWill(due *will) {
 	var send core.Send
 	fillSend(&send, to, envelope.New(Codec, kept.head, kept.body), kept.expiresAt, tagWill|tagAwaited)
 	c.send(&send)
-}
-
-// runsAhead slows a client that ignores Receive Maximum before it is cut off for it.
-// Under BLOCK, the core's read-ahead decides instead, so that acks still arrive.
-func (c *connection) runsAhead() bool {
-	return c.unacked > receiveMaximum/2 && !c.producer.Blocked()
 }
 
 // Unblocked is the core's call. Reading follows Congested alone.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -105,9 +106,10 @@ func TestSlowSubscriberGetsEveryRetainedMessageAndNoStaleOne(t *testing.T) {
 	const topics = 100_000
 	publish := func(step int, value string) {
 		var burst []byte
+		payload := strings.Repeat(value, 100)
 		for index := 0; index < topics; index += step {
 			one := packet.Publish{Topic: fmt.Appendf(nil, "d/%d/%d", index%100, index), Retain: true}
-			burst = append(one.Append(burst, packet.V311, 100), strings.Repeat(value, 100)...)
+			burst = append(one.Append(burst, packet.V311, 100), payload...)
 		}
 		s.peers["p"].write(burst)
 		s.run("p< NOTHING")
@@ -118,6 +120,7 @@ func TestSlowSubscriberGetsEveryRetainedMessageAndNoStaleOne(t *testing.T) {
 	publish(100, "3")
 
 	latest, updated := map[string]byte{}, 0
+	must(t, s.peers["a"].socket.SetReadDeadline(time.Now().Add(4*patience)))
 	for reader := s.peers["a"].reader; len(latest) < topics || updated < topics/100; {
 		start, err := reader.Peek(2)
 		if err != nil {

@@ -40,6 +40,7 @@ func (c *connection) changeSubscriptions(kind packet.Type, body []byte) error {
 			}
 		}
 	}
+	c.setMerges(len(c.session.subscriptions) > 1)
 	if c.session.stored {
 		c.awaitSync()
 	}
@@ -157,5 +158,6 @@ func (c *connection) closeConsumers() {
 		sub.closeConsumer()
 		sub.unsettled, sub.ready = 0, false
 	}
+	c.setMerges(false)
 	c.subscriber = subscriber{}
 }
