@@ -40,7 +40,8 @@ func (producer *producer) Transferred(part *engine.Part) {
 	}
 	partial.size += int64(len(part.Payload))
 	if limit := connection.options.MaxMessageBytes; limit > 0 && partial.size > limit {
-		producer.drop(wire.Errorf(wire.MessageSizeExceeded, "a message has more than %d bytes; send less or raise max-message-size", limit))
+		producer.transport.Detach(true, wire.Errorf(wire.MessageSizeExceeded,
+			"a message has more than %d bytes; send less or raise max-message-size", limit))
 		return
 	}
 	if partial.failure == nil {
@@ -53,7 +54,7 @@ func (producer *producer) Transferred(part *engine.Part) {
 	transaction, failure := partial.transaction, partial.failure
 	producer.resetPartial()
 	if failure != nil {
-		connection.warn("refused an AMQP message", failure, "link", producer.claim.key.name)
+		connection.log().Warn("Refused an AMQP message", "error", failure, "link", producer.claim.key.name)
 		producer.conclude(part.DeliveryID, part.Settled, transaction, failure)
 		producer.review()
 	} else if producer.transport.Credit() == 0 {

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"log/slog"
 	"time"
 
 	"github.com/trivium-mq/trivium/core"
@@ -136,7 +137,6 @@ func (connection *connection) finish() {
 // were unsettled. After a clean one, they were most likely only prefetched.
 func isLoss(ending engine.Ending) bool { return ending.Error != nil && ending.Error != errShutdown }
 
-func (connection *connection) warn(text string, failure *wire.Error, attributes ...any) {
-	connection.protocol.broker.Log().Warn(text, append(attributes,
-		"remote", connection.transport.RemoteAddress(), "client", connection.containerID, "error", failure)...)
+func (connection *connection) log() *slog.Logger {
+	return connection.protocol.broker.Log().With("remote", connection.transport.RemoteAddress(), "client-id", connection.containerID)
 }

@@ -109,7 +109,7 @@ func (consumer *consumer) load() bool {
 		if err != nil {
 			// Qpid JMS cannot take an aborted delivery, so the link has to go.
 			failure := wire.Errorf(wire.InternalError, "cannot read a large message: %v", err)
-			consumer.connection.warn("detached an AMQP consumer", failure, "queue", consumer.core.Queue())
+			consumer.connection.log().Warn("Detached an AMQP consumer", "error", failure, "queue", consumer.core.Queue())
 			consumer.transport.Detach(true, failure)
 		}
 		return ready
@@ -175,7 +175,7 @@ func (consumer *consumer) begin(head []byte, bodyBytes int64) bool {
 	current.loaded = true
 	outgoing := &current.outgoing
 	outgoing.Head, outgoing.Settled, outgoing.Cookie = head, consumer.presettled, uint64(delivery.Ticket)
-	outgoing.Untracked = consumer.browses && consumer.transport.Unsettled() >= maxTrackedCopies
+	outgoing.Untracked = consumer.transport.Unsettled() >= maxUnsettled
 	return true
 }
 

@@ -98,7 +98,7 @@ func (events *events) Attached(transport *engine.Link, attach *wire.Attach) {
 func (events *events) Closed(ending engine.Ending) {
 	connection := (*connection)(events)
 	if !ending.ByPeer && isLoss(ending) {
-		connection.warn("closed an AMQP connection", ending.Error)
+		connection.log().Warn("Closed an AMQP connection", "error", ending.Error)
 	}
 	connection.ending = &ending
 	connection.finish()

@@ -43,8 +43,10 @@ const (
 
 	// maxDownloads bounds the large messages that a connection receives at once.
 	maxDownloads = 64
-	// maxTrackedCopies bounds the unsettled deliveries that a browser is remembered to have.
-	maxTrackedCopies = 1 << 16
+	// maxUnsettled bounds the deliveries that a link is remembered to have. The core
+	// allows fewer, so only a browser, or a link that has ignored the ack timeout
+	// again and again, gets this far. Its further outcomes are then not heard.
+	maxUnsettled = 1 << 18
 	// turnBytes is what one link writes before the next has its turn.
 	turnBytes = 64 << 10
 

@@ -64,7 +64,7 @@ func (link *link) start() {
 		err = link.startProducer(request)
 	}
 	if err != nil {
-		link.connection.warn("refused an AMQP link", refusal(err), "link", request.Name)
+		link.connection.log().Warn("Refused an AMQP link", "error", refusal(err), "link", request.Name)
 		link.transport.Detach(true, refusal(err))
 	}
 }

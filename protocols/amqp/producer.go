@@ -118,12 +118,8 @@ func (producer *producer) conclude(deliveryID uint32, settled bool, transaction 
 	case !settled:
 		producer.transport.Dispose(deliveryID, !producer.settleSecond, &state)
 	case failure != nil:
-		producer.drop(failure)
+		producer.transport.Detach(true, failure)
 	}
-}
-
-func (producer *producer) drop(failure *wire.Error) {
-	producer.transport.Detach(true, failure)
 }
 
 func (producer *producer) Unblocked() { producer.review() }
@@ -163,7 +159,7 @@ func (producer *producer) topUp() {
 func (producer *producer) Detached(ending engine.Ending) {
 	connection := producer.connection
 	if !ending.ByPeer && ending.Closed {
-		connection.warn("detached an AMQP producer", ending.Error, "link", producer.claim.key.name)
+		connection.log().Warn("Detached an AMQP producer", "error", ending.Error, "link", producer.claim.key.name)
 	}
 	if transaction := producer.partial.transaction; transaction != nil {
 		transaction.fail(cmp.Or(ending.Error, wire.Errorf(wire.IllegalState, "a link ended in the middle of a message")))

@@ -3,6 +3,8 @@ package amqp
 import (
 	"bytes"
 	"crypto/rand"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/brokertest"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
 )
 
@@ -209,6 +212,48 @@ func TestBlockHoldsUpOnlyItsLink(t *testing.T) {
 	}
 	if credit := int(peer.linkFlow().LinkCredit); credit == 0 || credit*len(padding) > 2*creditBytes {
 		t.Errorf("the credit for messages of %d bytes is %d", len(padding), credit)
+	}
+}
+
+func TestBlockedLinkSendsGrownBodiesToDisk(t *testing.T) {
+	broker := start(t, withSetting(settings.AddressSetting{Match: "full", MaxSizeMessages: new(minCredit), AddressFullPolicy: settings.Block}))
+	peer := connect(t, broker, "app")
+	handle := peer.sender(terminus(""))
+	send := func(to string, size int) {
+		peer.send(handle, encode(&goamqp.Message{Properties: &goamqp.MessageProperties{To: &to}, Data: [][]byte{make([]byte, size)}}))
+	}
+	// Small messages earn the link its full credit.
+	for range minCredit {
+		send("full", 1)
+		peer.outcome(wire.Accepted, "")
+	}
+	const bodyBytes, pastLimit = 96 << 10, 20
+	for range spillHeldBytes/bodyBytes + pastLimit {
+		send("full", bodyBytes)
+	}
+	brokertest.Eventually(t, "bodies are on disk", func() bool {
+		files := 0
+		check(t, filepath.WalkDir(broker.Core.Config().DataDirectory, func(_ string, entry fs.DirEntry, _ error) error {
+			if info, err := entry.Info(); err == nil && info.Size() >= bodyBytes && info.Size() < 2*bodyBytes {
+				files++
+			}
+			return nil
+		}))
+		return files >= pastLimit-1
+	})
+	peer.put(peer.sender(terminus("free")), "flows")
+}
+
+func TestMoreLargeMessagesThanDownloadsAtOnce(t *testing.T) {
+	peer := connect(t, start(t, settings.Config{MinLargeMessageSize: 1000}), "app")
+	const count = maxDownloads + 10
+	for range count {
+		peer.receiver(terminus("news", capabilityTopic), 1)
+	}
+	body := strings.Repeat("x", 2000)
+	peer.put(peer.sender(terminus("news")), body)
+	for range count {
+		peer.receiveText(body, 0)
 	}
 }
 

@@ -145,9 +145,10 @@ func relay(t testing.TB, batch int, payload []byte) func() {
 }
 
 func TestAMessageCostsOneAllocation(t *testing.T) {
-	const batch = 20
+	const batch = firstCredit
 	step := relay(t, batch, jmsLikePayload())
-	if count := testing.AllocsPerRun(200, step) / batch; count > 1.2 {
+	// The margin is for the race detector, under which pools drop some of what they are given.
+	if count := testing.AllocsPerRun(50, step) / batch; count > 1.6 {
 		t.Errorf("%.2f allocations a message", count)
 	}
 }
