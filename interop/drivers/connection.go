@@ -52,6 +52,17 @@ func (connection *Connection) Send(ctx context.Context, to Destination, messages
 	return connection.do(ctx, Request{Operation: "send", Subscription: Subscription{Destination: to}, Messages: messages})
 }
 
+// SendOne sends a message and returns it as it left: JMS chooses the id and the times itself.
+func (connection *Connection) SendOne(ctx context.Context, to Destination, message Message) (Message, error) {
+	line, err := connection.driver.call(ctx, Request{
+		Operation: "send", Connection: connection.number, Subscription: Subscription{Destination: to}, Messages: []Message{message},
+	})
+	if line.Message != nil {
+		message.ID, message.Created, message.DeliverAt = line.Message.ID, line.Message.Created, line.Message.DeliverAt
+	}
+	return message, err
+}
+
 // Answer sends a reply to the request's reply address with its correlation, both
 // exactly as the client library received them.
 func (connection *Connection) Answer(ctx context.Context, request Delivery, reply Message) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
 
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core/message"
@@ -139,9 +138,8 @@ func toConnector(outgoing Message) message.Message {
 		Durable: outgoing.Durable, Priority: outgoing.Priority,
 		ReplyTo: toConnectorDestination(outgoing.ReplyTo), Correlation: outgoing.Correlation,
 		Group: outgoing.Group, GroupSequence: int32(outgoing.GroupSequence),
-	}
-	if outgoing.Expires != 0 {
-		native.Expires = time.UnixMilli(outgoing.Expires)
+		ID: outgoing.ID, Subject: outgoing.Subject,
+		Created: toTime(outgoing.Created), DeliverAt: toTime(outgoing.DeliverAt), Expires: toTime(outgoing.Expires),
 	}
 	for name, value := range outgoing.Properties {
 		native.Properties = append(native.Properties, message.Property{Name: name, Value: nativeValue(value)})
@@ -156,9 +154,8 @@ func fromConnector(delivery *connectors.Delivery) Message {
 		ReplyTo: fromConnectorDestination(delivery.ReplyTo), Correlation: delivery.Correlation,
 		Group: delivery.Group, GroupSequence: int(delivery.GroupSequence),
 		Properties: map[string]any{}, Redelivered: delivery.Attempts > 0,
-	}
-	if !delivery.Expires.IsZero() {
-		received.Expires = delivery.Expires.UnixMilli()
+		ID: delivery.ID, Subject: delivery.Subject,
+		Created: fromTime(delivery.Created), DeliverAt: fromTime(delivery.DeliverAt), Expires: fromTime(delivery.Expires),
 	}
 	for _, property := range delivery.Properties {
 		received.Properties[property.Name] = property.Value

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/Azure/go-amqp"
@@ -11,6 +13,8 @@ import (
 
 // GoAMQP starts the driver for github.com/Azure/go-amqp.
 func GoAMQP() *Driver { return serve(dialGoAMQP) }
+
+const deliveryTime = "x-opt-delivery-time"
 
 type goAMQP struct {
 	manual     bool
@@ -145,8 +149,22 @@ func toAMQP(message Message) *amqp.Message {
 	}
 	if data, binary := correlationBytes(message.Correlation); binary {
 		properties.CorrelationID = data
+	} else if digits, numeric := strings.CutPrefix(message.Correlation, ulongPrefix); numeric {
+		properties.CorrelationID, _ = strconv.ParseUint(digits, 10, 64) // The scenario's own number.
 	} else if message.Correlation != "" {
 		properties.CorrelationID = message.Correlation
+	}
+	if message.ID != "" {
+		properties.MessageID = message.ID
+	}
+	if message.Subject != "" {
+		properties.Subject = &message.Subject
+	}
+	if message.Created != 0 {
+		properties.CreationTime = new(toTime(message.Created))
+	}
+	if message.DeliverAt != 0 {
+		outgoing.Annotations = amqp.Annotations{deliveryTime: message.DeliverAt}
 	}
 	if message.Group != "" {
 		properties.GroupID, properties.GroupSequence = &message.Group, new(uint32(message.GroupSequence))
@@ -169,12 +187,15 @@ func fromAMQP(received *amqp.Message) Message {
 			message.Expires = time.Now().Add(header.TTL).UnixMilli()
 		}
 	}
+	message.DeliverAt, _ = received.Annotations[deliveryTime].(int64)
 	properties := received.Properties
 	if properties == nil {
 		return message
 	}
 	message.ContentType, message.ReplyTo.Address = orZero(properties.ContentType), orZero(properties.ReplyTo)
 	message.Group, message.GroupSequence = orZero(properties.GroupID), int(orZero(properties.GroupSequence))
+	message.ID, _ = properties.MessageID.(string)
+	message.Subject, message.Created = orZero(properties.Subject), fromTime(orZero(properties.CreationTime))
 	if properties.AbsoluteExpiryTime != nil {
 		message.Expires = properties.AbsoluteExpiryTime.UnixMilli()
 	}
@@ -182,15 +203,10 @@ func fromAMQP(received *amqp.Message) Message {
 	case nil:
 	case []byte:
 		message.Correlation = BinaryCorrelation(correlation)
+	case uint64:
+		message.Correlation = fmt.Sprint(ulongPrefix, correlation)
 	default:
 		message.Correlation = fmt.Sprint(correlation)
 	}
 	return message
-}
-
-func orZero[Value any](pointer *Value) (value Value) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
 }

@@ -129,8 +129,13 @@ func toMQTT(topic string, message Message) *paho.Publish {
 	if message.Priority != nil {
 		properties.User.Add("priority", strconv.Itoa(*message.Priority))
 	}
-	if message.Group != "" {
-		properties.User.Add("JMSXGroupID", message.Group).Add("JMSXGroupSeq", strconv.Itoa(message.GroupSequence))
+	for name, value := range map[string]any{
+		"JMSXGroupID": message.Group, "JMSXGroupSeq": message.GroupSequence, "NATIVE_MESSAGE_ID": message.ID,
+		"type": message.Subject, "timestamp": message.Created, "AMQ_SCHEDULED_TIME": message.DeliverAt,
+	} {
+		if text := fmt.Sprint(value); text != "" && text != "0" {
+			properties.User.Add(name, text)
+		}
 	}
 	for name, value := range message.Properties {
 		properties.User.Add(name, fmt.Sprint(nativeValue(value)))
@@ -140,20 +145,28 @@ func toMQTT(topic string, message Message) *paho.Publish {
 
 func fromMQTT(publish *paho.Publish) Message {
 	properties := publish.Properties
+	number := func(name string) int64 {
+		value, _ := strconv.ParseInt(properties.User.Get(name), 10, 64) // Zero stands for none.
+		return value
+	}
 	message := Message{
-		Body:        publish.Payload,
-		Text:        new(orZero(properties.PayloadFormat) == 1),
-		ContentType: properties.ContentType,
-		Durable:     publish.QoS > 0,
-		ReplyTo:     Destination{Address: properties.ResponseTopic},
-		Correlation: correlationText(properties.CorrelationData),
-		Group:       properties.User.Get("JMSXGroupID"),
-		Properties:  map[string]any{},
+		Body:          publish.Payload,
+		Text:          new(orZero(properties.PayloadFormat) == 1),
+		ContentType:   properties.ContentType,
+		Durable:       publish.QoS > 0,
+		ReplyTo:       Destination{Address: properties.ResponseTopic},
+		Correlation:   correlationText(properties.CorrelationData),
+		Group:         properties.User.Get("JMSXGroupID"),
+		GroupSequence: int(number("JMSXGroupSeq")),
+		ID:            properties.User.Get("NATIVE_MESSAGE_ID"),
+		Subject:       properties.User.Get("type"),
+		Created:       number("timestamp"),
+		DeliverAt:     number("AMQ_SCHEDULED_TIME"),
+		Properties:    map[string]any{},
 	}
 	if priority, err := strconv.Atoi(properties.User.Get("priority")); err == nil {
 		message.Priority = &priority
 	}
-	message.GroupSequence, _ = strconv.Atoi(properties.User.Get("JMSXGroupSeq")) // Zero stands for none.
 	if properties.MessageExpiry != nil {
 		message.Expires = time.Now().Add(time.Duration(*properties.MessageExpiry) * time.Second).UnixMilli()
 	}

@@ -70,12 +70,16 @@ type Message struct {
 	Durable     bool        `json:"durable,omitempty"`
 	Priority    *int        `json:"priority,omitempty"`
 	ReplyTo     Destination `json:"replyTo,omitzero"`
-	// Correlation is text, or "ID:AMQP_BINARY:" and hexadecimal for bytes.
+	ID          string      `json:"id,omitempty"`
+	Subject     string      `json:"subject,omitempty"`
+	// Correlation is text, "ID:AMQP_BINARY:" and hexadecimal for bytes, or "ID:AMQP_ULONG:" and a number.
 	Correlation   string `json:"correlation,omitempty"`
 	Group         string `json:"group,omitempty"`
 	GroupSequence int    `json:"groupSequence,omitempty"`
-	// Expires is in Unix milliseconds, by the driver's clock.
-	Expires int64 `json:"expires,omitempty"`
+	// The times are in Unix milliseconds, by the driver's clock.
+	Created   int64 `json:"created,omitempty"`
+	DeliverAt int64 `json:"deliverAt,omitempty"`
+	Expires   int64 `json:"expires,omitempty"`
 	// Properties hold strings, numbers and booleans. A received message may have more than were sent.
 	Properties  map[string]any `json:"properties,omitempty"`
 	Redelivered bool           `json:"redelivered,omitempty"`
@@ -88,7 +92,8 @@ type Line struct {
 	Error       string      `json:"error,omitempty"`
 	Destination Destination `json:"destination,omitzero"`
 
-	Connection int      `json:"connection,omitempty"`
-	Token      int      `json:"token,omitempty"`
-	Message    *Message `json:"message,omitempty"`
+	Connection int `json:"connection,omitempty"`
+	Token      int `json:"token,omitempty"`
+	// Message, in the answer to a "send", has the id and times of the last one, from a client that sets those itself.
+	Message *Message `json:"message,omitempty"`
 }

@@ -2,18 +2,10 @@ package drivers
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
-	"net/url"
-	"os"
-	"strings"
 	"sync"
-	"unicode/utf8"
 )
 
 // client is one connection of a Go library whose received messages have the type Native.
@@ -147,68 +139,4 @@ func (server *server[Native]) handle(ctx context.Context, request Request, line 
 		err = fmt.Errorf("unknown operation %q", request.Operation)
 	}
 	return err
-}
-
-func (login Login) tlsConfig() (*tls.Config, error) {
-	if login.AuthorityFile == "" {
-		return &tls.Config{}, nil
-	}
-	certificate, err := os.ReadFile(login.AuthorityFile)
-	if err != nil {
-		return nil, err
-	}
-	authorities := x509.NewCertPool()
-	if !authorities.AppendCertsFromPEM(certificate) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", login.AuthorityFile)
-	}
-	return &tls.Config{RootCAs: authorities}, nil
-}
-
-func (login Login) dial(ctx context.Context) (net.Conn, error) {
-	parsed, err := url.Parse(login.URL)
-	if err != nil {
-		return nil, err
-	}
-	switch parsed.Scheme {
-	case "tcp":
-		return new(net.Dialer).DialContext(ctx, "tcp", parsed.Host)
-	case "tls":
-		config, err := login.tlsConfig()
-		if err != nil {
-			return nil, err
-		}
-		return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", parsed.Host)
-	}
-	return nil, fmt.Errorf("this driver takes tcp:// and tls://, not %s", login.URL)
-}
-
-const binaryPrefix = "ID:AMQP_BINARY:"
-
-// BinaryCorrelation returns the line protocol's form of a correlation that is bytes.
-func BinaryCorrelation(data []byte) string {
-	return fmt.Sprintf("%s%X", binaryPrefix, data)
-}
-
-func correlationBytes(correlation string) (data []byte, binary bool) {
-	digits, binary := strings.CutPrefix(correlation, binaryPrefix)
-	if data, err := hex.DecodeString(digits); binary && err == nil {
-		return data, true
-	}
-	return []byte(correlation), false
-}
-
-// correlationText is for MQTT, where every correlation is bytes.
-func correlationText(data []byte) string {
-	if utf8.Valid(data) {
-		return string(data)
-	}
-	return BinaryCorrelation(data)
-}
-
-// nativeValue makes a whole number an integer again, which JSON had made a float.
-func nativeValue(value any) any {
-	if number, isNumber := value.(float64); isNumber && number == float64(int64(number)) {
-		return int64(number)
-	}
-	return value
 }

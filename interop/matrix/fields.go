@@ -1,6 +1,7 @@
 package matrix
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -51,6 +52,46 @@ func correlationField(cell *cell) {
 	message := text("body")
 	message.Correlation = "order:17/ü"
 	same(cell, "the correlation", cell.pass(message).Correlation, message.Correlation)
+}
+
+func subjectField(cell *cell) {
+	message := text("body")
+	message.Subject = "order"
+	same(cell, "the subject", cell.pass(message).Subject, message.Subject)
+}
+
+func identifierField(cell *cell) {
+	sent, received := cell.passStamped(func(message *drivers.Message) { message.ID = "ID:order-17" })
+	same(cell, "the message id", received.ID, sent.ID)
+}
+
+func createdField(cell *cell) {
+	sent, received := cell.passStamped(func(message *drivers.Message) { message.Created = 1_700_000_000_123 })
+	same(cell, "the creation time", received.Created, sent.Created)
+}
+
+func scheduledField(cell *cell) {
+	sent, received := cell.passStamped(func(message *drivers.Message) {
+		message.DeliverAt = time.Now().Add(300 * time.Millisecond).UnixMilli()
+	})
+	if time.Now().UnixMilli() < sent.DeliverAt {
+		cell.failf("the message came before its time")
+	}
+	same(cell, "the scheduled time", received.DeliverAt, sent.DeliverAt)
+}
+
+// passStamped passes a message with fields that a sender may overwrite, and returns it as it left and as it arrived.
+func (cell *cell) passStamped(stamp func(*drivers.Message)) (sent, received drivers.Message) {
+	topic := cell.topic("news")
+	receiver := cell.connect(cell.receiver).subscribe(topic)
+	sender := cell.connect(cell.sender)
+	message := text("body")
+	stamp(&message)
+	sender.step(func(ctx context.Context) (err error) {
+		sent, err = sender.inner.SendOne(ctx, cell.sender.spell(topic), message)
+		return err
+	})
+	return sent, receiver.expect("body").Message
 }
 
 func groupField(cell *cell) {

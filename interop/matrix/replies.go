@@ -11,6 +11,8 @@ func binaryCorrelation(cell *cell) {
 	cell.askWithNamedReplies(drivers.BinaryCorrelation([]byte{0x00, 0xFF, '\n', ':', 0x80, 'a'}))
 }
 
+func numericCorrelation(cell *cell) { cell.askWithNamedReplies("ID:AMQP_ULONG:7") }
+
 func replyTopic(cell *cell) {
 	replies := cell.topic("replies")
 	cell.ask(cell.connect(cell.sender).subscribe(replies), cell.queue("requests"), cell.sender.spell(replies), "request 17")

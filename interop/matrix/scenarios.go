@@ -31,10 +31,15 @@ var Scenarios = []Scenario{
 	field("group", "The group and its sequence number arrive.", groupField),
 	field("expiry", "The expiry arrives, and a message without one has none.", expiryField),
 	field("priority", "Priorities 0 and 9 arrive, and the default is 4.", priorityField),
+	field("subject", "The subject, which is JMSType, arrives.", subjectField),
+	field("message-id", "The sender's message id arrives.", identifierField),
+	field("created", "The sender's timestamp arrives.", createdField),
+	field("scheduled", "A scheduled message waits for its time, and still states it.", scheduledField),
 	field("properties", "Text, numbers and booleans arrive, with their types where both sides have them.", propertiesField),
 
 	field("request-reply", "A reply to the address and correlation as received reaches the requester.", requestReply),
 	field("binary-correlation", "The same with a correlation that is not text.", binaryCorrelation),
+	field("numeric-correlation", "The same with an AMQP ulong, or its text form.", numericCorrelation),
 	field("reply-topic", "The same with the request on a queue and the reply on a topic.", replyTopic),
 	{
 		Name: "temporary-queue", Summary: "The same with a temporary reply queue.", run: temporaryQueue,

@@ -19,6 +19,10 @@ export interface Message {
   correlation?: string;
   group?: string;
   groupSequence?: number;
+  id?: string;
+  subject?: string;
+  created?: number;
+  deliverAt?: number;
   expires?: number;
   properties?: Record<string, string | number | boolean>;
   redelivered?: boolean;
@@ -158,6 +162,10 @@ export function textFields(message: Message): Record<string, string> {
     priority: message.priority,
     JMSXGroupID: message.group,
     JMSXGroupSeq: message.groupSequence,
+    NATIVE_MESSAGE_ID: message.id,
+    type: message.subject,
+    timestamp: message.created,
+    AMQ_SCHEDULED_TIME: message.deliverAt,
   });
 }
 
@@ -166,6 +174,10 @@ export function fromTextFields(fields: Record<string, string>): Message {
     priority: fields.priority === undefined ? undefined : Number(fields.priority),
     group: fields.JMSXGroupID,
     groupSequence: Number(fields.JMSXGroupSeq ?? 0),
+    id: fields.NATIVE_MESSAGE_ID,
+    subject: fields.type,
+    created: Number(fields.timestamp ?? 0),
+    deliverAt: Number(fields.AMQ_SCHEDULED_TIME ?? 0),
     properties: fields,
   };
 }

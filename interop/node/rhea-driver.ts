@@ -6,6 +6,9 @@ import WebSocket from "ws";
 import { authority, binaryCorrelation, bodyOf, correlationValue, serve } from "./line-protocol.js";
 import type { Login, Message } from "./line-protocol.js";
 
+const deliveryTime = "x-opt-delivery-time";
+const ulongPrefix = "ID:AMQP_ULONG:";
+
 interface Section {
   content: Buffer | Buffer[];
 }
@@ -28,7 +31,13 @@ function toAmqp(message: Message): AmqpMessage {
     durable: message.durable,
     priority: message.priority,
     reply_to: message.replyTo?.address,
-    correlation_id: wireCorrelation(message.correlation && correlationValue(message.correlation)),
+    correlation_id: message.correlation?.startsWith(ulongPrefix)
+      ? Number(message.correlation.slice(ulongPrefix.length))
+      : wireCorrelation(message.correlation && correlationValue(message.correlation)),
+    message_id: message.id,
+    subject: message.subject,
+    creation_time: message.created ? new Date(message.created) : undefined,
+    message_annotations: message.deliverAt ? { [deliveryTime]: rhea.types.wrap_long(message.deliverAt) } : undefined,
     group_id: message.group,
     group_sequence: message.groupSequence,
     ttl: message.expires && message.expires - Date.now(),
@@ -44,7 +53,7 @@ function wireCorrelation(value: AmqpMessage["correlation_id"]): AmqpMessage["cor
 function fromAmqp(native: AmqpMessage): Message {
   const body = native.body as string | Buffer | Section | undefined;
   const data = typeof body === "string" || Buffer.isBuffer(body) ? Buffer.from(body) : (body?.content ?? []);
-  const correlation = native.correlation_id;
+  const correlation = typeof native.correlation_id === "number" ? ulongPrefix + native.correlation_id : native.correlation_id;
   return {
     body: Buffer.concat([data].flat()).toString("base64"),
     text: typeof body === "string",
@@ -52,7 +61,11 @@ function fromAmqp(native: AmqpMessage): Message {
     durable: native.durable,
     priority: native.priority,
     replyTo: { address: native.reply_to },
-    correlation: Buffer.isBuffer(correlation) ? binaryCorrelation(correlation) : correlation?.toString(),
+    correlation: Buffer.isBuffer(correlation) ? binaryCorrelation(correlation) : correlation,
+    id: native.message_id?.toString(),
+    subject: native.subject,
+    created: native.creation_time?.getTime(),
+    deliverAt: native.message_annotations?.[deliveryTime] as number | undefined,
     group: native.group_id,
     groupSequence: native.group_sequence,
     expires: native.absolute_expiry_time?.getTime() ?? (native.ttl && Date.now() + native.ttl),

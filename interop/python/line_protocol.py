@@ -12,6 +12,16 @@ Json = dict[str, Any]
 
 BINARY_PREFIX = "ID:AMQP_BINARY:"
 
+_TEXT_FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
+    "priority": ("priority", int),
+    "group": ("JMSXGroupID", str),
+    "groupSequence": ("JMSXGroupSeq", int),
+    "id": ("NATIVE_MESSAGE_ID", str),
+    "subject": ("type", str),
+    "created": ("timestamp", int),
+    "deliverAt": ("AMQ_SCHEDULED_TIME", int),
+}
+
 _writing = threading.Lock()
 
 
@@ -54,21 +64,14 @@ def binary_correlation(data: bytes) -> str:
 
 def text_fields(message: Json) -> dict[str, str]:
     """Returns what STOMP sends as headers and MQTT as user properties."""
-    fields = dict(message.get("properties", {}))
-    if "priority" in message:
-        fields["priority"] = message["priority"]
-    if "group" in message:
-        fields |= {"JMSXGroupID": message["group"], "JMSXGroupSeq": message.get("groupSequence", 0)}
+    fields = {name: message[field] for field, (name, _) in _TEXT_FIELDS.items() if field in message}
+    fields |= message.get("properties", {})
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in fields.items()}
 
 
 def from_text_fields(fields: dict[str, str]) -> Json:
-    return {
-        "priority": int(fields["priority"]) if "priority" in fields else None,
-        "group": fields.get("JMSXGroupID"),
-        "groupSequence": int(fields.get("JMSXGroupSeq", 0)),
-        "properties": fields,
-    }
+    message = {field: parse(fields[name]) for field, (name, parse) in _TEXT_FIELDS.items() if name in fields}
+    return message | {"properties": fields}
 
 
 def serve(connect: Callable[[Json], Client]) -> None:

@@ -15,6 +15,9 @@ from proton.reactor import ApplicationEvent, Container, DurableSubscription, Eve
 import line_protocol
 from line_protocol import Json
 
+DELIVERY_TIME = symbol("x-opt-delivery-time")
+ULONG_PREFIX = "ID:AMQP_ULONG:"
+
 
 class Capability(LinkOption):
     """Says whether a link's address is a queue or a topic."""
@@ -166,8 +169,16 @@ def to_amqp(message: Json) -> Message:
         native.content_type = message["contentType"]
     if "replyTo" in message:
         native.reply_to = message["replyTo"]["address"]
-    if "correlation" in message:
+    if message.get("correlation", "").startswith(ULONG_PREFIX):
+        native.correlation_id = int(message["correlation"].removeprefix(ULONG_PREFIX))
+    elif "correlation" in message:
         native.correlation_id = line_protocol.correlation_value(message["correlation"])
+    native.id, native.subject = message.get("id"), message.get("subject")
+    if "created" in message:
+        # Proton takes seconds and cuts off what is less than a millisecond, so a float must not fall short.
+        native.creation_time = (message["created"] + 0.5) / 1000
+    if "deliverAt" in message:
+        native.annotations = {DELIVERY_TIME: message["deliverAt"]}
     if "group" in message:
         native.group_id, native.group_sequence = message["group"], message.get("groupSequence", 0)
     if "expires" in message:
@@ -184,6 +195,8 @@ def from_amqp(native: Any) -> Json:
     correlation = correlation_of(native)
     if isinstance(correlation, bytes):
         correlation = line_protocol.binary_correlation(correlation)
+    elif isinstance(correlation, int):
+        correlation = f"{ULONG_PREFIX}{int(correlation)}"
     return {
         "text": isinstance(native.body, str),
         # Proton reads a missing content type as the symbol "None".
@@ -192,6 +205,10 @@ def from_amqp(native: Any) -> Json:
         "priority": native.priority,
         "replyTo": {"address": native.reply_to},
         "correlation": correlation,
+        "id": native.id,
+        "subject": native.subject,
+        "created": round(native.creation_time * 1000),
+        "deliverAt": (native.annotations or {}).get(DELIVERY_TIME),
         "group": native.group_id,
         "groupSequence": native.group_sequence,
         "expires": int(1000 * (native.expiry_time or (native.ttl and time.time() + native.ttl))),

@@ -51,7 +51,7 @@ public final class QpidJmsDriver {
 
   record Content(String body, boolean text, String contentType, boolean durable, Integer priority, Address replyTo,
       String correlation, String group, int groupSequence, long expires, Map<String, Object> properties,
-      boolean redelivered) {}
+      String id, String subject, long created, long deliverAt, boolean redelivered) {}
 
   record Request(int id, String operation, int connection, String url, String authorityFile, String user,
       String password, String clientId, boolean manual, Address destination, String selector, String durableName,
@@ -85,7 +85,7 @@ public final class QpidJmsDriver {
         case "connect" -> CONNECTIONS.put(request.connection, new QpidJmsDriver(request));
         case "subscribe" -> driver.subscribe(driver.toJms(request.destination), request.selector, request.durableName);
         case "temporary" -> line.put("destination", driver.subscribeTemporary());
-        case "send" -> driver.send(driver.toJms(request.destination), request.messages, null);
+        case "send" -> line.put("message", driver.send(driver.toJms(request.destination), request.messages, null));
         case "answer" -> driver.answer(driver.received.get(request.token - 1), request.messages);
         case "settle" -> settle(driver.received.get(request.token - 1), request.refuse);
         case "close" -> CONNECTIONS.remove(request.connection).connection.close();
@@ -161,16 +161,22 @@ public final class QpidJmsDriver {
     send(request.getJMSReplyTo(), reply, request.getJMSCorrelationID());
   }
 
-  private void send(Destination target, List<Content> contents, String correlation) throws JMSException {
+  /** Returns what JMS has stamped on the last message. */
+  private Map<String, Object> send(Destination target, List<Content> contents, String correlation) throws JMSException {
+    Map<String, Object> stamps = null;
     try (MessageProducer producer = sending.createProducer(target)) {
       for (Content content : contents) {
         Message message = toJms(content);
         message.setJMSCorrelationID(correlation == null ? content.correlation : correlation);
+        producer.setDeliveryDelay(content.deliverAt == 0 ? 0 : Math.max(1, content.deliverAt - System.currentTimeMillis()));
         producer.send(message, content.durable ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT,
             content.priority == null ? Message.DEFAULT_PRIORITY : content.priority,
             content.expires == 0 ? Message.DEFAULT_TIME_TO_LIVE : content.expires - System.currentTimeMillis());
+        stamps = Map.of("id", message.getJMSMessageID(), "created", message.getJMSTimestamp(),
+            "deliverAt", message.getJMSDeliveryTime());
       }
     }
+    return stamps;
   }
 
   private static void settle(Message message, boolean refuse) throws JMSException {
@@ -200,6 +206,7 @@ public final class QpidJmsDriver {
     if (message instanceof BytesMessage bytes) {
       bytes.writeBytes(body);
     }
+    message.setJMSType(content.subject);
     if (content.contentType != null) {
       facade(message).setContentType(Symbol.valueOf(content.contentType));
     }
@@ -235,7 +242,8 @@ public final class QpidJmsDriver {
         message.getJMSPriority(), fromJms(message.getJMSReplyTo()), message.getJMSCorrelationID(),
         message.getStringProperty("JMSXGroupID"),
         message.propertyExists("JMSXGroupSeq") ? message.getIntProperty("JMSXGroupSeq") : 0,
-        message.getJMSExpiration(), properties, message.getJMSRedelivered());
+        message.getJMSExpiration(), properties, message.getJMSMessageID(), message.getJMSType(),
+        message.getJMSTimestamp(), message.getJMSDeliveryTime(), message.getJMSRedelivered());
   }
 
   /** JMS has no call for the content type, so it is reached through Qpid's own class. */
