@@ -51,14 +51,15 @@ func (w *Workload) size() int {
 
 func (w *Workload) key() store.Key {
 	w.sequence++
-	switch {
-	case w.oneIn(8):
+	switch w.random.IntN(8) {
+	case 0:
 		return store.Key{Rank: 1_700_000_000_000 + w.random.Uint64N(1000), Sequence: w.sequence}
-	case w.oneIn(8):
+	case 1:
 		return store.Key{Rank: w.random.Uint64N(store.Priorities), Sequence: w.sequence}
-	case w.oneIn(8):
+	case 2:
 		return store.Key{Rank: 4, Sequence: w.sequence - min(w.sequence, w.random.Uint64N(40))}
-	case w.oneIn(200):
+	}
+	if w.oneIn(200) {
 		w.sequence += 1 << 33
 	}
 	return store.Key{Rank: 4, Sequence: w.sequence}
