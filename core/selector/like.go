@@ -29,7 +29,7 @@ type stretch struct {
 }
 
 func compilePattern(source string, escape rune) (pattern, error) {
-	compiled := make(pattern, 1)
+	compiled := pattern{{}}
 	escaped := false
 	for _, character := range source {
 		switch {

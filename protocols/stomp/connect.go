@@ -40,16 +40,16 @@ func (session *session) connect(request *frame.Frame) error {
 	session.state, session.parser.Version = connected, version
 
 	output := session.transport.Output()
-	reply := fmt.Appendf(*output, "CONNECTED\nversion:%s\nsession:%d\n", version, session.client.ID())
-	reply = frame.AppendHeader(reply, frame.V10, "server", "trivium/"+session.broker.Version())
+	*output = fmt.Appendf(*output, "CONNECTED\nversion:%s\nsession:%d\n", version, session.client.ID())
+	*output = frame.AppendHeader(*output, frame.V10, "server", "trivium/"+session.broker.Version())
 	if id := request.Get("request-id"); id != nil {
-		reply = frame.AppendHeader(reply, frame.V10, "response-id", id)
+		*output = frame.AppendHeader(*output, frame.V10, "response-id", id)
 	}
 	// go-stomp expects beats whenever the header is there, even as 0,0.
 	if incoming != 0 || outgoing != 0 {
-		reply = fmt.Appendf(reply, "heart-beat:%d,%d\n", outgoing.Milliseconds(), incoming.Milliseconds())
+		*output = fmt.Appendf(*output, "heart-beat:%d,%d\n", outgoing.Milliseconds(), incoming.Milliseconds())
 	}
-	*output = append(reply, "\n\x00"...)
+	*output = append(*output, "\n\x00"...)
 
 	session.transport.Established()
 	// Both margins are for timers and networks that run late.

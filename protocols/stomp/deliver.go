@@ -149,12 +149,12 @@ func (session *session) appendMessageHead(output []byte, to *subscription, deliv
 func (session *session) writeEndOfBrowse(to *subscription) {
 	session.deliveries++
 	output := session.transport.Output()
-	end := append(*output, to.opening...)
+	*output = append(*output, to.opening...)
 	if to.namesAddress {
-		end = frame.AppendValue(end, session.version(), to.consumer.Queue())
+		*output = frame.AppendValue(*output, session.version(), to.consumer.Queue())
 	}
 	if to.mode != autoAck && session.version() == frame.V12 {
-		end = append(end, "\nack:0"...)
+		*output = append(*output, "\nack:0"...)
 	}
-	*output = append(end, "\nmessage-id:0\nbrowser:end\n\n\x00"...)
+	*output = append(*output, "\nmessage-id:0\nbrowser:end\n\n\x00"...)
 }

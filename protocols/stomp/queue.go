@@ -1,5 +1,7 @@
 package stomp
 
+import "slices"
+
 // maxIdleItems is the most room that an empty queue keeps.
 const maxIdleItems = 1 << 15
 
@@ -26,4 +28,8 @@ func (queue *queue[Item]) drop(count int) {
 	if queue.start += count; queue.start == len(queue.buffer) && cap(queue.buffer) > maxIdleItems {
 		queue.buffer, queue.start = nil, 0
 	}
+}
+
+func (queue *queue[Item]) deleteFunc(unwanted func(Item) bool) {
+	queue.buffer = queue.buffer[:queue.start+len(slices.DeleteFunc(queue.items(), unwanted))]
 }

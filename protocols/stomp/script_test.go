@@ -170,7 +170,7 @@ func (stage *stage) awaitQueue(name string, consumers, messages int) {
 	brokertest.Eventually(stage.T, "the queue "+name, func() bool {
 		for _, queue := range stage.broker.Core.Queues() {
 			if queue.Name == name {
-				return int64(queue.Consumers) == int64(consumers) && int64(queue.Messages) == int64(messages)
+				return queue.Consumers == consumers && queue.Messages == int64(messages)
 			}
 		}
 		return false

@@ -87,7 +87,8 @@ func (session *session) send(request *frame.Frame) error {
 
 // buildHead returns memory that the next send uses again.
 func (session *session) buildHead(request *frame.Frame, headers *sendHeaders) ([]byte, error) {
-	head := append(session.head[:0], headVersion, 0)
+	head := session.head[:0]
+	head = append(head, headVersion, 0)
 	for _, header := range request.Headers {
 		role := roleOf(header.Name)
 		if role == userHeader {

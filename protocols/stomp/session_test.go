@@ -189,7 +189,7 @@ func TestReadingStopsUnderBlockAndResumes(t *testing.T) {
 }
 
 func TestLimitsOfAConnection(t *testing.T) {
-	for _, start := range []string{"SUBSCRIBE\ndestination:q\nid:", "SEND\ndestination:/temp-queue/", "BEGIN\ntransaction:"} {
+	for _, start := range []string{"SUBSCRIBE\ndestination:/topic/", "SEND\ndestination:/temp-queue/", "BEGIN\ntransaction:"} {
 		client := openWire(t, openBroker(t, settings.Config{}), 1000)
 		var requests strings.Builder
 		for index := range 10_001 {
@@ -202,6 +202,18 @@ func TestLimitsOfAConnection(t *testing.T) {
 			t.Errorf("%q: %d frames, the last %q", start, len(all), last)
 		}
 	}
+}
+
+func TestAClientThatDoesNotReadCannotPileUpEndedSubscriptions(t *testing.T) {
+	client := openWire(t, openBroker(t, settings.Config{}), 1000)
+	client.room = 0
+	client.pass(connect12 + "SUBSCRIBE\nid:kept\ndestination:q\n\n\x00SEND\ndestination:q\n\nwaiting\x00")
+	client.pass(strings.Repeat("SUBSCRIBE\nid:1\ndestination:r\n\n\x00UNSUBSCRIBE\nid:1\n\n\x00", 100))
+	if opened, _ := client.session.(*session); len(opened.ready.items()) > 2 {
+		t.Errorf("%d subscriptions are kept", len(opened.ready.items()))
+	}
+	client.room = 1000
+	client.passUntil(t, client.has("waiting"))
 }
 
 // FuzzSession checks that whatever comes in, only whole frames go out.
@@ -271,9 +283,10 @@ func exchange(t testing.TB) func() {
 	}
 }
 
-// The allowance is for what the core spends once a batch.
+// The allowance is for what the core spends once a batch, and for the pools that
+// the race detector empties. A second allocation a message would be well past it.
 func TestOneAllocationAMessage(t *testing.T) {
-	if allocations := testing.AllocsPerRun(50, exchange(t)); allocations > batchSize*1.2 {
+	if allocations := testing.AllocsPerRun(50, exchange(t)); allocations > batchSize*1.5 {
 		t.Errorf("%v allocations for %d messages", allocations, batchSize)
 	}
 }

@@ -240,6 +240,10 @@ func (session *session) remove(removed *subscription, lost bool) {
 	if removed.own != nil {
 		removed.own.subscriptions--
 	}
+	// Ended ones leave the list when their turn comes, and none comes while the client does not read.
+	if len(session.ready.items()) > 2*len(session.subscriptions) {
+		session.ready.deleteFunc(func(listed *subscription) bool { return listed.consumer == nil })
+	}
 }
 
 // Ready is a part of core.ConsumerHandler.
