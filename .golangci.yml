@@ -26,6 +26,8 @@ linters:
   settings:
     gocritic:
       disabled-checks: [ifElseChain]
+    misspell:
+      ignore-rules: [mosquitto]
     nolintlint:
       require-explanation: true
       require-specific: true

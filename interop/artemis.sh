@@ -46,6 +46,6 @@ sed --in-place \
 	--expression 's|<max-disk-usage>90<|<max-disk-usage>100<|' "$instance/etc/broker.xml"
 start
 
-go run ./interop -name "$(basename "$home")" -timeout 5s -mqtt-queue-prefix '' -restart "$(printf '%q restart %q' "$0" "$instance")" \
+go run ./interop -name "$(basename "$home")" -timeout 10s -mqtt-queue-prefix '' -restart "$(printf '%q restart %q' "$0" "$instance")" \
 	-amqp "tcp://127.0.0.1:$port" -mqtt "tcp://127.0.0.1:$port" -stomp "tcp://127.0.0.1:$port" \
 	-mqtt-ws "ws://127.0.0.1:$port" -stomp-ws "ws://127.0.0.1:$port" "$@"

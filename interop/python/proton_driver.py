@@ -173,7 +173,9 @@ def to_amqp(message: Json) -> Message:
         native.correlation_id = int(message["correlation"].removeprefix(ULONG_PREFIX))
     elif "correlation" in message:
         native.correlation_id = line_protocol.correlation_value(message["correlation"])
-    native.id, native.subject = message.get("id"), message.get("subject")
+    native.id = message.get("id")
+    if "subject" in message:
+        native.subject = message["subject"]
     if "created" in message:
         # Proton takes seconds and cuts off what is less than a millisecond, so a float must not fall short.
         native.creation_time = (message["created"] + 0.5) / 1000
