@@ -326,9 +326,7 @@ func (c *Consumer) Close(lost bool) {
 	c.update(func(q *queue) {
 		c.detached = true
 		q.refresh(c)
-		q.consumers = slices.DeleteFunc(q.consumers, func(other *Consumer) bool { return other == c })
-		q.browsers = slices.DeleteFunc(q.browsers, func(other *Consumer) bool { return other == c })
-		q.behind = slices.DeleteFunc(q.behind, func(other *Consumer) bool { return other == c })
+		q.consumers, q.browsers, q.behind = without(q.consumers, c), without(q.browsers, c), without(q.behind, c)
 		if c.draining {
 			q.draining--
 		}
@@ -346,6 +344,13 @@ func (c *Consumer) Close(lost bool) {
 		// The last two consumers may have left at the same moment.
 		q.broker.registry.deleteWithLastConsumer(c)
 	}
+}
+
+func without(consumers []*Consumer, leaving *Consumer) []*Consumer {
+	if index := slices.Index(consumers, leaving); index >= 0 {
+		return slices.Delete(consumers, index, index+1)
+	}
+	return consumers
 }
 
 func (c *Consumer) leaveClient() {

@@ -1,6 +1,9 @@
 package core
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // Every error that the core returns wraps one of these, so that each protocol can
 // choose its own code. The text is fit to show to the client.
@@ -9,6 +12,10 @@ var (
 	ErrInvalid         = errors.New("invalid")
 	ErrInvalidSelector = errors.New("invalid selector")
 	ErrInUse           = errors.New("in use")
+	// ErrTemporaryGone is the ErrNotFound of a reply whose requester has left. A
+	// protocol that could only report it by closing the connection may let it pass:
+	// the core has counted and logged it.
+	ErrTemporaryGone = fmt.Errorf("%w: the temporary destination has ended", ErrNotFound)
 	// ErrWrongType refuses to use a queue as a topic, or the other way round.
 	ErrWrongType = errors.New("wrong routing type")
 	// ErrFull comes from the FAIL policy, from block-timeout and from a full disk.

@@ -101,6 +101,17 @@ func TestNoWayOutLeavesABodyBehind(t *testing.T) {
 	})
 }
 
+func TestCommitThatWaitsForAnUploadIsNotOvertaken(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		sender := w.connect().writer(jobs.From)
+		transaction := sender.peer.begin()
+		sender.upload(core.Send{Transaction: transaction}, message.Message{Durable: true})
+		transaction.Commit(w.check)
+		sender.put(texts("later")...)
+		w.reader(jobs).take(" later")
+	})
+}
+
 func TestUploadFinishesAfterItsConnectionCloses(t *testing.T) {
 	inWorld(t, settings.Config{}, func(w *world) {
 		sender := w.connect().writer(jobs.From)

@@ -113,7 +113,7 @@ func (r *registry) provideAddress(name string, multicast bool) (*address, error)
 }
 
 func errTemporaryGone(name string) error {
-	return fmt.Errorf("%w: the temporary destination %.200q does not exist any more", ErrNotFound, name)
+	return fmt.Errorf("%w: %.200q", ErrTemporaryGone, name)
 }
 
 func typeWord(multicast bool) string {

@@ -48,6 +48,16 @@ func TestRejectedDeadLetterStaysInItsQueue(t *testing.T) {
 	})
 }
 
+func TestDeadLetterIsKeptAlthoughSomeoneListensIn(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		w.put(jobs.From, texts("a")...)
+		worker, listener := w.reader(jobs), w.reader(core.Source{From: topic("DLQ")})
+		worker.Reject(worker.take("a")[0].Ticket, "no")
+		listener.take("a")
+		expect(w, "kept", w.queue("DLQ").Messages, 1)
+	})
+}
+
 func TestEmptyDeadLetterAddressDiscardsWithACount(t *testing.T) {
 	inWorld(t, forAll(settings.AddressSetting{DeadLetterAddress: new(""), MaxDeliveryAttempts: new(1)}), func(w *world) {
 		w.put(jobs.From, texts("a")...)

@@ -185,12 +185,12 @@ func (r *registry) addDiverts(path *route, mayCreate bool) (found bool, err erro
 	return true, nil
 }
 
-// resolveLastResort routes to a dead-letter or expiry address. It gives one that
-// has no queue a durable one, whatever the settings for auto-creation. It locks.
+// resolveLastResort routes to a dead-letter or expiry address. It gives one that has
+// at most subscriptions a durable queue, whatever the settings for auto-creation. It locks.
 func (r *registry) resolveLastResort(path *route, addressName string) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if a := r.addresses[addressName]; a == nil || len(a.queues) == 0 {
+	if a := r.addresses[addressName]; a == nil || !slices.ContainsFunc(a.queues, func(q *queue) bool { return !q.Subscription }) {
 		if r.queues[addressName] != nil {
 			return fmt.Errorf("%w: address %q has no queue, and a queue elsewhere has its name", ErrInUse, addressName)
 		}

@@ -149,6 +149,7 @@ func TestTemporaryQueue(t *testing.T) {
 		late.stage(core.Send{}, texts("late")[0])
 		w.settle()
 		w.expectError(late.results[0], core.ErrNotFound)
+		expect(w, "count", w.broker.Drops()["temporary-gone"], 1)
 		w.expectError(replies.ended, core.ErrNotFound)
 		expect(w, "memory", w.broker.MemoryBytes(), 0)
 	})

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -70,7 +71,12 @@ func (pass *routing) resume(p *Producer) (free bool) {
 			return false
 		}
 		pass.client.heldBytes -= bytes
-		p.held.Pop()
+		if t := p.held.Pop().Transaction; t != nil && t.closed && t.unstaged == 0 {
+			// Its commit waited only for this send, and came before those behind it.
+			pass.finish()
+			pass.client.tryCommits()
+			*pass = routing{client: pass.client, plan: pass.client.broker.newPlan()}
+		}
 	}
 	if p.announce && !pass.client.closed {
 		if p.isBlocked() {
@@ -98,6 +104,9 @@ func (pass *routing) route(p *Producer, send *Send) (dealtWith bool) {
 	}
 	if err == nil {
 		err = c.broker.registry.resolve(&p.route, send.To, send.Publish)
+	}
+	if err != nil && errors.Is(err, ErrTemporaryGone) {
+		c.broker.countDrop(requesterGone, append(c.logAttributes(), "address", send.To.Name)...)
 	}
 	outcome := result{tag: send.Tag, err: err}
 	switch {

@@ -176,7 +176,9 @@ func (r *registry) deleteWithLastConsumer(leaving *Consumer) bool {
 	defer r.mutex.Unlock()
 	q := leaving.queue
 	return r.deleteQueueIf(q, func() bool {
-		q.consumers = slices.DeleteFunc(q.consumers, func(other *Consumer) bool { return other == leaving && len(q.consumers) == 1 })
+		if len(q.consumers) == 1 {
+			q.consumers = without(q.consumers, leaving)
+		}
 		return q.hasNoConsumers()
 	})
 }

@@ -21,6 +21,7 @@ const (
 	discarded
 	duplicate
 	abandoned
+	requesterGone
 	unrouted
 	queueDeleted
 	dropCauses
@@ -38,6 +39,7 @@ var dropTexts = [dropCauses]struct{ name, line string }{
 	discarded:     {"discarded", "A message was dropped for one subscriber that cannot take it"},
 	duplicate:     {"duplicate", "A message was dropped as a duplicate"},
 	abandoned:     {"abandoned", "Unconfirmed messages from a closed connection were dropped, as too many wait for full addresses"},
+	requesterGone: {"temporary-gone", "A message was sent to a temporary destination that has ended"},
 	unrouted:      {"no-queue", ""},
 	queueDeleted:  {"queue-deleted", ""},
 }
