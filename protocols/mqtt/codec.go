@@ -185,7 +185,7 @@ func isUTF8(body io.Reader) (bool, error) {
 	buffer := make([]byte, 64<<10)
 	for carried := 0; ; {
 		count, err := io.ReadFull(body, buffer[carried:])
-		if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // ReadFull returns these unwrapped.
+		if err == io.EOF || err == io.ErrUnexpectedEOF {
 			return utf8.Valid(buffer[:carried+count]), nil
 		}
 		if err != nil {

@@ -2,6 +2,8 @@ package mqtt
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -154,4 +156,62 @@ func TestPipelinedQoS2KeepsItsOrder(t *testing.T) {
 	publish, release := encodePacket("PUBLISH", parseFields("topic=t qos=2"), 5), encodePacket("PUBREL", nil, 5)
 	s.peers["a"].write([]byte(strings.Repeat(string(publish)+string(publish)+string(release), 3)))
 	s.run(strings.Repeat("a< PUBREC\na< PUBREC\na< PUBCOMP\n", 3))
+}
+
+// A client that publishes to itself, as the standard asks of both roles, while its
+// connection and the broker's power fail after random packets.
+func TestQoS2IsExactlyOnceThroughRandomFailures(t *testing.T) {
+	t.Parallel()
+	for seed, filter := range []string{"t", "$share/g/t", "$queue/t"} {
+		t.Run(filter, func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(uint64(seed), 0))
+			s := newStage(t, settings.Config{})
+			s.run("a+ expiry=600 window=7\na> SUBSCRIBE qos=2 filter=" + filter + "\na< SUBACK")
+			const count = 120
+			// sending holds the ids of unfinished publishes in order, and released those past PUBREC.
+			var sending, got, wanted []string
+			released, receiving := map[string]bool{}, map[string]bool{}
+			for len(got) < count || len(sending)+len(receiving) > 0 {
+				for len(sending) < 10 && len(wanted) < count {
+					id := fmt.Sprint(len(wanted) + 1)
+					sending, wanted = append(sending, id), append(wanted, id)
+					s.peers["a"].send("PUBLISH", "topic=t qos=2 id="+id+" | "+id)
+				}
+				packet := s.peers["a"].read()
+				switch id := packet["id"]; packet["type"] {
+				case "PUBREC":
+					released[id] = true
+					s.peers["a"].send("PUBREL", "id="+id)
+				case "PUBCOMP":
+					sending = slices.DeleteFunc(sending, func(other string) bool { return other == id })
+				case "PUBLISH":
+					if !receiving[id] {
+						receiving[id], got = true, append(got, packet["payload"])
+					}
+					s.peers["a"].send("PUBREC", "id="+id)
+				case "PUBREL":
+					delete(receiving, id)
+					s.peers["a"].send("PUBCOMP", "id="+id)
+				default:
+					t.Fatalf("got %q after %q", packet, got)
+				}
+				if random.IntN(25) > 0 {
+					continue
+				}
+				s.seed = random.Uint64()
+				s.run([]string{"CRASH", "a> DROP", ""}[random.IntN(3)] + "\na+ clean=0 present=1 expiry=600 window=7")
+				for _, id := range sending {
+					if released[id] {
+						s.peers["a"].send("PUBREL", "id="+id)
+					} else {
+						s.peers["a"].send("PUBLISH", "topic=t qos=2 dup=1 id="+id+" | "+id)
+					}
+				}
+			}
+			if !slices.Equal(got, wanted) {
+				t.Errorf("got %q", got)
+			}
+		})
+	}
 }

@@ -66,7 +66,7 @@ func (p *protocol) claim(c *connection, clientID string, cleanStart, stored bool
 		}
 	}
 	if !resumed {
-		claimed.session = &session{clientID: claimed.clientID, stored: stored, generation: rand.Uint64()} //nolint:gosec // Not a secret.
+		claimed.session = &session{clientID: claimed.clientID, stored: stored, generation: rand.Uint64()}
 		if stored {
 			p.storedSessions++
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,6 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/envelope"
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store/memory"
 	"github.com/trivium-mq/trivium/protocols"
 )
 
@@ -23,6 +28,23 @@ type wire struct {
 	options        protocols.Options
 	woken          atomic.Bool
 	paused, closed bool
+}
+
+// newBareStage has no acceptor, and so starts quickly enough for fuzzing.
+func newBareStage(t *testing.T) *stage {
+	config := inMemory()
+	config.Logger = slog.New(slog.DiscardHandler)
+	records := memory.New()
+	broker, err := core.Open(core.Options{Config: settings.WithDefaults(config), Store: records, Codecs: []envelope.Codec{Codec}})
+	must(t, err)
+	started, err := New(broker)
+	must(t, err)
+	t.Cleanup(func() {
+		started.Close()
+		broker.Close()
+		must(t, records.Close())
+	})
+	return &stage{t: t, protocol: started.(*protocol)}
 }
 
 func (s *stage) openWire() *wire {
@@ -109,7 +131,7 @@ func TestInputSplitAtAnyByteGivesTheSameResult(t *testing.T) {
 			if got := converse(largeBytes, slices.Collect(slices.Chunk(input, 1))...); !slices.Equal(got, wanted) {
 				t.Fatalf("byte by byte: got %q, wanted %q", got, wanted)
 			}
-			for split := range len(input) {
+			for split := range input {
 				if got := converse(largeBytes, input[:split], input[split:]); !slices.Equal(got, wanted) {
 					t.Fatalf("split at %d: got %q, wanted %q", split, got, wanted)
 				}
@@ -125,7 +147,7 @@ func FuzzSession(f *testing.F) {
 		f.Add(encodeAll(version, strings.Replace(conversation, "client=a", "client=a clean=0 expiry=1", 1)), encodeAll(version, resume), version)
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte, step uint8) {
-		s := newStage(t, inMemory())
+		s := newBareStage(t)
 		wires := []*wire{s.openWire(), s.openWire()}
 		for index, input := range [][]byte{first, second} {
 			wires[index].options.MinLargeMessageBytes = 100
