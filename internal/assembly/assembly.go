@@ -165,7 +165,7 @@ func (broker *Broker) startAnalyzer() {
 }
 
 func (broker *Broker) storeFailed(cause error) {
-	broker.fail(fmt.Errorf("the broker stopped because its store failed: %w", cause))
+	broker.fail(fmt.Errorf("the broker has stopped: %w", cause))
 }
 
 func (broker *Broker) health() error {
