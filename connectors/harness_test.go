@@ -53,11 +53,6 @@ func onBoth(t *testing.T, config settings.Config, test func(h *harness)) {
 	t.Run("TCP", func(t *testing.T) { test(start(t, config, true)) })
 }
 
-func everywhere(setting settings.AddressSetting) settings.Config {
-	setting.Match = "#"
-	return settings.Config{AddressSettings: []settings.AddressSetting{setting}}
-}
-
 func (h *harness) must(err error) {
 	h.Helper()
 	if err != nil {

@@ -130,7 +130,7 @@ func TestBadContentIsNotSent(t *testing.T) {
 		connection := h.connect()
 		large := make([]byte, 300_000)
 		h.refused(connection.Send(h.ctx, jobs, message.Message{Stream: io.MultiReader(bytes.NewReader(large), iotest.ErrReader(io.ErrNoProgress))}), io.ErrNoProgress)
-		h.refused(connection.Send(h.ctx, jobs, message.Message{Body: append(large, 0xe2), Text: true}), connectors.ErrInvalid)
+		h.refused(connection.Send(h.ctx, jobs, message.Message{Body: slices.Concat(large, []byte{0xe2}), Text: true}), connectors.ErrInvalid)
 		h.refused(connection.Send(h.ctx, jobs, message.Message{Body: make([]byte, 2<<20)}), connectors.ErrTooLarge)
 		for _, bad := range []message.Message{
 			{Body: []byte{0xff}, Text: true},

@@ -200,8 +200,8 @@ func TestEachFaultOfABrokerIsCaught(t *testing.T) {
 
 func TestHistogramIsWithinItsPrecision(t *testing.T) {
 	histogram := new(Histogram)
-	for number := range time.Duration(100_000) {
-		histogram.add((number + 1) * time.Microsecond)
+	for number := range 100_000 {
+		histogram.add(time.Duration(number+1) * time.Microsecond)
 	}
 	for share, want := range map[float64]time.Duration{0: time.Microsecond, 0.5: 50 * time.Millisecond, 0.99: 99 * time.Millisecond, 1: 100 * time.Millisecond} {
 		if got := histogram.Quantile(share); got < want || got > want+want/64 {

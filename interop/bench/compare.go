@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // trial is a broker whose turn it is.
@@ -29,8 +30,21 @@ func (t *trial) renew(ctx context.Context) (err error) {
 		t.kill()
 		t.process, err = t.bench.startEmpty(ctx, t.configured)
 		t.used = false
+		if err == nil && t.kept {
+			t.awaitRest(ctx)
+		}
 	}
 	return err
+}
+
+// awaitRest gives a broker that opens its ports early the time to finish starting.
+func (t *trial) awaitRest(ctx context.Context) {
+	const interval = 500 * time.Millisecond
+	for range 20 {
+		if before := t.cpu(); sleep(ctx, interval) != nil || t.cpu()-before < interval/50 {
+			return
+		}
+	}
 }
 
 // restart is kill -9 and a start on the same data.

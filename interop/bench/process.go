@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -222,15 +223,17 @@ func output(ctx context.Context, environment []string, arguments ...string) (str
 	return string(printed), err
 }
 
-// freeAddresses returns distinct loopback addresses that nothing listens on.
+// freeAddresses returns distinct loopback addresses that nothing listens on. They lie
+// below Linux's ephemeral ports, so that no client takes one while its broker is down.
 func freeAddresses(ctx context.Context, count int) (addresses []string, err error) {
-	for range count {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-		if err != nil {
+	for attempt := 0; len(addresses) < count; attempt++ {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:"+strconv.Itoa(10_000+rand.N(20_000)))
+		if err == nil {
+			defer func() { _ = listener.Close() }()
+			addresses = append(addresses, listener.Addr().String())
+		} else if attempt > 100 {
 			return nil, err
 		}
-		defer func() { _ = listener.Close() }()
-		addresses = append(addresses, listener.Addr().String())
 	}
 	return addresses, nil
 }
