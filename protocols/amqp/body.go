@@ -123,22 +123,38 @@ func (codec) OpenBody(into *message.Message, head []byte, body *io.SectionReader
 	return nil
 }
 
-func (layout *layout) openPlain(into *message.Message, body *io.SectionReader) error {
+func (layout *layout) openPlain(into *message.Message, body *io.SectionReader) (err error) {
 	first := layout.firstContent(body.Size())
-	into.Text = layout.claimsText(into.ContentType)
-	if layout.bodyKind != wire.SectionData || first == body.Size() {
-		into.Stream, into.StreamBytes = io.NewSectionReader(body, 0, first), first
-		return nil
-	}
-	into.Stream, into.StreamBytes = &dataReader{body: body, left: first}, 0
-	for sizer := (dataReader{body: body, left: first}); ; {
-		into.StreamBytes += sizer.left
-		sizer.offset += sizer.left
-		if err := sizer.nextSection(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+	open := func() io.Reader { return io.NewSectionReader(body, 0, first) }
+	into.StreamBytes, into.Text = first, false
+	if layout.bodyKind == wire.SectionData && first < body.Size() {
+		open = func() io.Reader { return &dataReader{body: body, left: first} }
+		if into.StreamBytes, err = (&dataReader{body: body, left: first}).size(); err != nil {
 			return err
 		}
+	}
+	if into.Stream = open(); layout.claimsText(into.ContentType) {
+		into.Text, err = isUTF8(open())
+	}
+	return err
+}
+
+func isUTF8(content io.Reader) (bool, error) {
+	buffer := make([]byte, 32<<10)
+	for kept := 0; ; {
+		count, err := io.ReadFull(content, buffer[kept:])
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return utf8.Valid(buffer[:kept+count]), nil
+		}
+		// The last character may be cut, so it waits for the next round.
+		last := len(buffer) - 1
+		for last > len(buffer)-utf8.UTFMax && !utf8.RuneStart(buffer[last]) {
+			last--
+		}
+		if err != nil || !utf8.Valid(buffer[:last]) {
+			return false, err
+		}
+		kept = copy(buffer, buffer[last:])
 	}
 }
 
@@ -167,6 +183,19 @@ func (reader *dataReader) Read(into []byte) (int, error) {
 	reader.offset += int64(count)
 	reader.left -= int64(count)
 	return count, err
+}
+
+// size uses up the reader to count the content, without reading it.
+func (reader *dataReader) size() (total int64, err error) {
+	for err == nil {
+		total += reader.left
+		reader.offset += reader.left
+		err = reader.nextSection()
+	}
+	if errors.Is(err, io.EOF) {
+		return total, nil
+	}
+	return 0, err
 }
 
 func (reader *dataReader) ahead() []byte {

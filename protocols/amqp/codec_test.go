@@ -86,6 +86,7 @@ func TestBodiesAsOtherProtocolsSeeThem(t *testing.T) {
 	}
 	data := func(content string) []byte { return section(wire.SectionData, []byte(content)) }
 	huge := section(wire.SectionValue, []any{make([]byte, maxJSONSourceBytes)})
+	euros := strings.Repeat("€😀", 30_000)
 	long := strings.Repeat("x", 10_000)
 	for name, test := range map[string]struct {
 		payload           []byte
@@ -99,6 +100,8 @@ func TestBodiesAsOtherProtocolsSeeThem(t *testing.T) {
 		"binary":        {section(wire.SectionValue, []byte{0}), "\x00", "", false},
 		"textual data":  {slices.Concat(typed("text/xml"), data("<a/>")), "<a/>", "text/xml", true},
 		"several data":  {slices.Concat(data("a"), data(""), data(long), data("b"), footer), "a" + long + "b", "", false},
+		"long text":     {text(euros), euros, "", true},
+		"not text":      {slices.Concat(typed("text/xml"), data(euros+"\xff"+euros)), euros + "\xff" + euros, "text/xml", false},
 		"number":        {section(wire.SectionValue, int32(42)), "42", jsonContentType, true},
 		"sequences": {
 			slices.Concat(section(wire.SectionSequence, []any{true}), section(wire.SectionSequence, []any{nil}), footer),
@@ -184,7 +187,7 @@ func FuzzMessage(f *testing.F) {
 			return
 		}
 		model := wrapped.Model()
-		if large := streamed(t, wrapped); !bytes.Equal(large.Body, model.Body) {
+		if large := streamed(t, wrapped); !bytes.Equal(large.Body, model.Body) || large.Text != model.Text {
 			t.Fatalf("the body is %q when small and %q when large", model.Body, large.Body)
 		}
 		if sections := layoutOf(wrapped.Head); !sections.isPlain() && model.Text && !json.Valid(model.Body) {

@@ -3,6 +3,7 @@ package amqp
 import (
 	"bytes"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -146,10 +147,17 @@ func TestUnfinishedDeliveriesAreLimitedTogether(t *testing.T) {
 	peer := connect(t, start(t, settings.Config{}), "app")
 	unfinishedHead := slices.Concat([]byte("\x00\x53\x74\xd1\x00\x03\xff\x00"), bytes.Repeat([]byte{0x40}, 120<<10))
 	var input []byte
-	for range maxPartialBytes/len(unfinishedHead) + 1 {
-		input = append(input, peer.first(wire.Transfer{Handle: peer.sender(terminus("jobs")), More: true}, unfinishedHead)...)
+	links := uint32(maxPartialBytes/len(unfinishedHead) + 1)
+	for handle := range links {
+		input = (&wire.Attach{Name: strconv.Itoa(int(handle)), Handle: handle, Target: terminus("jobs")}).Append(input, 0)
 	}
-	go func() { _, _ = peer.socket.Write(input) }()
+	peer.write(input)
+	go func() {
+		for handle := range links {
+			input = (&wire.Transfer{Handle: handle, HasDeliveryID: true, DeliveryID: handle, More: true}).Append(input[:0], 0, unfinishedHead, nil)
+			_, _ = peer.socket.Write(input)
+		}
+	}()
 	peer.closed(wire.ResourceLimitExceeded)
 }
 

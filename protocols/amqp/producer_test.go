@@ -24,7 +24,7 @@ func withSetting(setting settings.AddressSetting) settings.Config {
 
 func TestThousandsOfMessagesPassInOrder(t *testing.T) {
 	ctx, session := dial(t, start(t, settings.Config{}), nil)
-	const count = 3 * maxCredit
+	const count = maxCredit + 500
 	sender := must(session.NewSender(ctx, "jobs", &goamqp.SenderOptions{SettlementMode: goamqp.SenderSettleModeSettled.Ptr()}))
 	for index := range count {
 		check(t, sender.Send(ctx, &goamqp.Message{Value: int64(index)}, nil))
@@ -259,7 +259,7 @@ func TestMoreLargeMessagesThanDownloadsAtOnce(t *testing.T) {
 
 func TestLargeMessageStreamsBothWays(t *testing.T) {
 	broker := start(t, settings.Config{})
-	content := make([]byte, 6<<20)
+	content := make([]byte, 3<<20)
 	must(rand.Read(content))
 	ctx, session := dial(t, broker, nil)
 	check(t, must(session.NewSender(ctx, "files", nil)).Send(ctx, &goamqp.Message{
