@@ -12,7 +12,7 @@ const (
 	maxFilterBytes = 4 << 20
 
 	// receiveMaximum is how many of a client's publishes may be unfinished.
-	receiveMaximum = 4096
+	receiveMaximum = 2048
 	// maxInFlight is how many deliveries may be unfinished, if the client allows as many.
 	maxInFlight = 2048
 	// maxOrphans bounds the packet ids kept for messages that their queue has yet to offer again.
