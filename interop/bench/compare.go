@@ -197,7 +197,7 @@ func figure(number float64) string {
 	switch {
 	case number == 0:
 		return ""
-	case number < 100:
+	case number < 99.9:
 		return strconv.FormatFloat(number, 'g', 3, 64)
 	}
 	digits := strconv.FormatFloat(number, 'f', 0, 64)
