@@ -14,7 +14,7 @@ import (
 )
 
 // pipeLines of 1 KB are more than the kernel holds for a loopback socket that is not read.
-const pipeLines = 16_000
+const pipeLines = 1500
 
 // pour sends numbered lines in the background, and counts the bytes that went.
 func (c *client) pour(lines int64) (sent *atomic.Int64) {
@@ -128,7 +128,7 @@ func TestOutputIsBoundedAndComplete(t *testing.T) {
 func TestAnswersThatPileUpStopTheReading(t *testing.T) {
 	each(t, bothDrivers, func(t *testing.T, r *rig) {
 		c := r.connect()
-		const lines = 2 * pipeLines
+		const lines = 4 * pipeLines
 		go func() {
 			for index := range int64(lines) {
 				if _, err := io.WriteString(c.writer, "echo "+numbered(index)+"\n"); err != nil {
@@ -234,7 +234,7 @@ func TestTimers(t *testing.T) {
 			c.session.transport.SetHeartbeat(0)
 			c.session.pause(false)
 		})
-		if rest, _ := io.ReadAll(c.reader); strings.TrimLeft(string(rest), "beat\n") != "imed out\n" {
+		if rest, _ := io.ReadAll(c.reader); strings.ReplaceAll(string(rest), "beat\n", "") != "timed out\n" {
 			t.Errorf("after the pause came %q", rest)
 		}
 
@@ -251,19 +251,16 @@ func TestTimers(t *testing.T) {
 }
 
 func TestHandshakeDeadline(t *testing.T) {
-	for _, way := range everyWay {
-		t.Run(way.name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, way, func(config *settings.Config) { config.Acceptors[0].HandshakeTimeout = 2 * time.Second })
-			established, unfinished, mute := r.connect(), r.dial(), r.dialPlain()
-			unfinished.send("\x10")
-			mute.expectEnd()
-			eventually(t, "only one connection is left", func() bool { return r.connections() == 1 })
-			established.send("echo here\n")
-			established.expect("here")
-			r.awaitLog("handshake-timeout")
-		})
-	}
+	brief := func(config *settings.Config) { config.Acceptors[0].HandshakeTimeout = 2 * time.Second }
+	eachWith(t, everyWay, brief, func(t *testing.T, r *rig) {
+		established, unfinished, mute := r.connect(), r.dial(), r.dialPlain()
+		unfinished.send("\x10")
+		mute.expectEnd()
+		eventually(t, "only one connection is left", func() bool { return r.connections() == 1 })
+		established.send("echo here\n")
+		established.expect("here")
+		r.awaitLog("handshake-timeout")
+	})
 }
 
 func TestAPanicCostsOneConnection(t *testing.T) {

@@ -135,5 +135,5 @@ func (c *connection) greet(data []byte) []byte {
 }
 
 func (c *connection) warn(text string, attributes ...any) {
-	c.acceptor.server.log.Warn(text, append(attributes, "remote", c.remote, "acceptor", c.acceptor.endpoint.String())...)
+	c.acceptor.server.log.Warn(text, append(attributes, "remote", c.remote, "acceptor", c.acceptor.endpoint.String())...) //nolint:sloglint // Every caller passes a fixed text.
 }

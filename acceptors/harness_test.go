@@ -12,10 +12,12 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -51,12 +53,30 @@ var (
 )
 
 func each(t *testing.T, ways []way, test func(*testing.T, *rig)) {
+	eachWith(t, ways, nil, test)
+}
+
+// eachWith runs all ways at once, whatever -parallel says, since they mostly wait.
+func eachWith(t *testing.T, ways []way, configure func(*settings.Config), test func(*testing.T, *rig)) {
+	t.Parallel()
+	var running sync.WaitGroup
 	for _, way := range ways {
-		t.Run(way.name, func(t *testing.T) {
-			t.Parallel()
-			test(t, newRig(t, way, nil))
+		running.Go(func() {
+			t.Run(way.name, func(t *testing.T) { test(t, newRig(t, way, configure)) })
 		})
 	}
+	running.Wait()
+}
+
+// shrink keeps the kernel's buffers small, so that they are quick to fill.
+func shrink(t *testing.T, socket syscall.Conn) {
+	raw, err := socket.SyscallConn()
+	must(t, err)
+	must(t, raw.Control(func(descriptor uintptr) {
+		for _, option := range []int{syscall.SO_SNDBUF, syscall.SO_RCVBUF} {
+			must(t, syscall.SetsockoptInt(int(descriptor), syscall.SOL_SOCKET, option, 128<<10))
+		}
+	}))
 }
 
 type rig struct {
@@ -88,6 +108,7 @@ func newRig(t *testing.T, way way, configure func(*settings.Config)) *rig {
 		Log:       slog.New(slog.NewTextHandler(r, nil)),
 	})
 	must(t, err)
+	shrink(t, r.server.acceptors[0].listener)
 	r.address = r.server.Endpoints()[0].Address()
 	t.Cleanup(func() {
 		r.server.Stop()
@@ -153,6 +174,7 @@ func (r *rig) dialPlain() *client {
 	conn, err := net.Dial("tcp", r.address)
 	must(r.t, err)
 	r.t.Cleanup(func() { conn.Close() })
+	shrink(r.t, conn.(*net.TCPConn))
 	must(r.t, conn.SetDeadline(time.Now().Add(2*patience)))
 	return &client{t: r.t, raw: conn.(*net.TCPConn), conn: conn, reader: bufio.NewReader(conn), writer: conn}
 }
@@ -170,7 +192,7 @@ func (r *rig) dial() *client {
 	r.t.Helper()
 	c := r.dialUnframed()
 	if r.way.framed {
-		if response := c.upgrade(r.address); response.StatusCode != 101 {
+		if response := c.upgrade(r.address); response.StatusCode != http.StatusSwitchingProtocols {
 			r.t.Fatalf("the upgrade got %s", response.Status)
 		}
 		frames := &framing{conn: c.conn, source: c.reader}
@@ -222,7 +244,7 @@ func (f *framing) Write(data []byte) (int, error) {
 
 func (f *framing) Read(buffer []byte) (int, error) {
 	for len(f.rest) == 0 {
-		frame, err := ws.ReadFrame(f.source)
+		frame, err := readFrame(f.source)
 		if err != nil {
 			return 0, io.ErrUnexpectedEOF
 		}

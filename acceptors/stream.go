@@ -100,7 +100,7 @@ func (s *stream) read(received []byte) {
 			return
 		}
 		if err != nil {
-			if violation, ok := errors.AsType[webSocketViolation](err); ok {
+			if violation, ok := errors.AsType[webSocketError](err); ok {
 				s.warn("closed a connection that broke the WebSocket protocol", "error", violation)
 			}
 			return

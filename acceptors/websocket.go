@@ -15,8 +15,8 @@ import (
 // maxFrameBytes is the most that we put in one frame: what Netty's clients take.
 const maxFrameBytes = 1<<16 - 1
 
-// webSocketViolation is a fault of the peer's.
-type webSocketViolation struct {
+// webSocketError is a fault of the peer's.
+type webSocketError struct {
 	error
 }
 
@@ -97,7 +97,7 @@ func (w *webSocket) checkKind(first byte) error {
 
 func (w *webSocket) violation(status ws.StatusCode, cause error) error {
 	w.status.Store(uint32(status))
-	return webSocketViolation{cause}
+	return webSocketError{cause}
 }
 
 // nextFrame reads a data frame's header, or a whole control frame.

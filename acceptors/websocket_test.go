@@ -47,7 +47,7 @@ func frame(kind ws.OpCode, final bool, payload string) string {
 
 func (c *client) expectFrame(kind ws.OpCode, payload string) {
 	c.t.Helper()
-	got, err := ws.ReadFrame(c.reader)
+	got, err := readFrame(c.reader)
 	if err != nil || got.Header.OpCode != kind || string(got.Payload) != payload {
 		c.t.Fatalf("read frame %d %.100q (%v), want %d %q", got.Header.OpCode, got.Payload, err, kind, payload)
 	}
@@ -99,7 +99,7 @@ func TestTextIsAnsweredWithTextWhereItIsValid(t *testing.T) {
 	long := "x" + strings.Repeat("€", 50_000) + "\n"
 	c.send(frame(ws.OpText, true, "echo "+long))
 	for rest := long; rest != ""; {
-		got, err := ws.ReadFrame(c.reader)
+		got, err := readFrame(c.reader)
 		must(t, err)
 		if got.Header.OpCode != ws.OpText || !utf8.Valid(got.Payload) || len(got.Payload) > maxFrameBytes || !strings.HasPrefix(rest, string(got.Payload)) {
 			t.Fatalf("a frame of kind %d and %d bytes is not the next whole characters", got.Header.OpCode, len(got.Payload))
@@ -185,4 +185,14 @@ func TestOrigins(t *testing.T) {
 		t.Errorf("a foreign page got %s", got.Status)
 	}
 	r.awaitLog("allowed-origins")
+}
+
+func readFrame(source io.Reader) (ws.Frame, error) {
+	header, err := ws.ReadHeader(source)
+	if err != nil {
+		return ws.Frame{}, err
+	}
+	payload := make([]byte, header.Length)
+	_, err = io.ReadFull(source, payload)
+	return ws.Frame{Header: header, Payload: payload}, err
 }

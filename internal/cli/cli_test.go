@@ -84,7 +84,7 @@ func TestRunServesUntilSIGTERM(t *testing.T) {
 func TestFailuresAreOneLine(t *testing.T) {
 	run := []string{"run", "--admin", "off", "--listen", "tcp://127.0.0.1:0"}
 	for want, child := range map[string]*exec.Cmd{
-		`t.yaml:1: unknown key "nmae"`:      command(t, "nmae: a", append(run, "--config", "t.yaml")...),
+		`t.yaml:1: unknown key "nami"`:      command(t, "nami: a", append(run, "--config", "t.yaml")...),
 		`t.yaml:3: addresses[1]: queue "q"`: command(t, "addresses:\n- name: a\n- {name: b, anycast: [{name: q, filter: a <}]}", append(run, "--config", "t.yaml")...),
 		"absent.yaml: no such file":         command(t, "", append(run, "--config", "absent.yaml")...),
 		`--listen: "7000" is not`:           command(t, "", append(run, "--listen", "7000")...),

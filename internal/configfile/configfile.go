@@ -7,6 +7,7 @@ package configfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -29,6 +30,9 @@ const (
 	maxFileBytes = 2 << 20
 	// maxDepth bounds nesting, before the parser recurses into it.
 	maxDepth = 32
+	// maxKeys bounds one mapping, for which the parser takes quadratic time. No
+	// section has a quarter as many settings.
+	maxKeys = 256
 )
 
 // File is a configuration as a file gave it. Its values have the right types;
@@ -110,7 +114,7 @@ func (file *File) resolve(path *string) {
 // syntax returns the file's one document, or nil if it has none.
 func (file *File) syntax(text string) (root ast.Node, err error) {
 	tokens := lexer.Tokenize(text)
-	if err := file.checkDepth(tokens); err != nil {
+	if err := cmp.Or(file.checkDepth(tokens), file.checkWidth(tokens)); err != nil {
 		return nil, err
 	}
 	parsed, err := parser.Parse(tokens, 0)
@@ -138,6 +142,10 @@ func syntaxRemedy(text string, number int) string {
 	switch {
 	case strings.Contains(line, "\t"):
 		return "indent with spaces, not tabs"
+	case strings.Contains(line, "\u00a0"):
+		return "replace the no-break space on this line with an ordinary one"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence around the settings"
 	case strings.Contains(line, "${"):
 		return "inside brackets or braces, put ${...} in quotes"
 	}
@@ -161,6 +169,35 @@ func (file *File) checkDepth(tokens token.Tokens) error {
 		}
 		if brackets+dashes > maxDepth {
 			return file.errorAt(line, "the nesting is deeper than %d levels; look for a bracket that is not closed", maxDepth)
+		}
+	}
+	return nil
+}
+
+// checkWidth counts the keys that start lines in one column, until a line starts
+// further left.
+func (file *File) checkWidth(tokens token.Tokens) error {
+	type level struct{ column, lines int }
+	var levels []level
+	line := 0
+	for _, next := range tokens {
+		if next.Position.Line == line || next.Type == token.CommentType {
+			continue
+		}
+		line = next.Position.Line
+		column := next.Position.Column
+		for len(levels) > 0 && levels[len(levels)-1].column > column {
+			levels = levels[:len(levels)-1]
+		}
+		if next.Type != token.MappingKeyType && next.NextType() != token.MappingValueType {
+			continue
+		}
+		if len(levels) == 0 || levels[len(levels)-1].column < column {
+			levels = append(levels, level{column: column})
+		}
+		last := &levels[len(levels)-1]
+		if last.lines++; last.lines > maxKeys {
+			return file.errorAt(line, "one section has more than %d keys; start each entry of a list with a dash", maxKeys)
 		}
 	}
 	return nil

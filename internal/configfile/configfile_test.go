@@ -139,8 +139,11 @@ func TestErrorsGiveFileLineAndRemedy(t *testing.T) {
 		"name: " + strings.Repeat("[", 10_000):            "deeper than 32",
 		strings.Repeat("- ", 10_000):                      "deeper than 32",
 		strings.Repeat("#", maxFileBytes+1):               "larger than 2 MiB",
+		strings.Repeat("a: 1\n", 1000):                    "t.yaml:257: one section has more than 256 keys",
+		"name:\u00a0a\nmax-queues: 1":                     "no-break space",
+		"```yaml\nname: a\n```":                           "Markdown fence",
 		"admin: &a\n  <<: *a":                             "includes itself",
-		"addresses:\n- &a {anycast: [&q {}" + many("*q") + "]}" + strings.Repeat("\n- *a", 1000): "aliases or variables expand to more than",
+		"addresses:\n- &a {anycast: [{name: &q " + strings.Repeat("q", 16_000) + "}" + strings.Repeat(", {name: *q}", 40) + "]}" + strings.Repeat("\n- *a", 40): "aliases or variables expand to more than",
 	} {
 		if _, err := load(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%.80q: got %v, want %s", text, err, want)
@@ -148,7 +151,15 @@ func TestErrorsGiveFileLineAndRemedy(t *testing.T) {
 	}
 }
 
-func many(item string) string { return strings.Repeat(", "+item, 1000) }
+func TestLongListsAreNotWideSections(t *testing.T) {
+	text := "addresses:\n"
+	for index := range 2 * maxKeys {
+		text += fmt.Sprintf("- name: a%d\n  multicast: []\n", index)
+	}
+	if got, err := load(text); err != nil || len(got.Addresses) != 2*maxKeys {
+		t.Errorf("got %d addresses (%v)", len(got.Addresses), err)
+	}
+}
 
 func TestPathsAreRelativeToTheFile(t *testing.T) {
 	directory := t.TempDir()

@@ -90,7 +90,7 @@ func setScalar(target reflect.Value, key, text string) error {
 }
 
 func parseInteger(target reflect.Value, key, word string) (number int64, remedy string) {
-	ok := false
+	var ok bool
 	switch target.Interface().(type) {
 	case settings.Size:
 		number, ok = parseSize(word)
