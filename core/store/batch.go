@@ -40,7 +40,6 @@ type Space uint8
 // The spaces are stored, so their numbers never change.
 const (
 	QueueSpace        Space = 1
-	AddressSpace      Space = 2
 	DuplicateSpace    Space = 3
 	NodeSpace         Space = 4
 	MQTTSessionSpace  Space = 5
