@@ -23,7 +23,9 @@ type leafCache struct {
 	bytes          int
 	recordBytes    int
 	trimAboveBytes int
-	evictions      int // of changed leaves, since the last checkpoint
+	// These count the changed leaves that have left since the last checkpoint.
+	evictions    int
+	evictedBytes uint64
 
 	leaves  []*leaf
 	buffers [bufferSizes][][]entry
@@ -200,6 +202,7 @@ func (x *index) evict() error {
 			err := x.save(l, spareBytes)
 			if hasRoom = err == nil; hasRoom {
 				x.cache.evictions++
+				x.cache.evictedBytes += uint64(l.page.size)
 			} else if !errors.Is(err, errNoRoom) {
 				return x.finishPages(err)
 			}

@@ -21,13 +21,12 @@ func (s *Store) checkpoint(closed bool) error {
 		return err
 	}
 	m := manifest{salt: s.log.salt, tail: s.log.head, root: s.index.root, closed: closed}
-	list := s.log.segments
-	dead := s.log.takeDead()
-	s.progress.tail, s.progress.checkpointBytes, s.index.cache.evictions = m.tail, pageBytes, 0
+	list, dead := s.log.segments, s.log.dead()
+	s.progress.tail, s.progress.checkpointBytes = m.tail, pageBytes
+	s.index.cache.evictions, s.index.cache.evictedBytes = 0, 0
 	// Recovery or a full disk may have left the cache too large.
 	s.index.cache.trimAboveBytes = s.limits.cacheBytes
 	err = s.index.trimCache()
-	s.reviewLog()
 	s.mutex.Unlock()
 	if err != nil {
 		return err
@@ -41,6 +40,10 @@ func (s *Store) checkpoint(closed bool) error {
 			return err
 		}
 	}
+	s.mutex.Lock()
+	s.log.leaveOut(dead)
+	s.reviewLog()
+	s.mutex.Unlock()
 	s.allocator.retire(dead)
 	return nil
 }

@@ -150,9 +150,9 @@ func (s *Store) refuseRest() {
 }
 
 // reserveBytes is the room that messages must leave: for acks, for compacting a
-// segment, and for the checkpoints that then free it.
+// segment, for the checkpoints that then free it, and for the one after a crash.
 func (s *Store) reserveBytes() uint64 {
-	return s.segmentSized(s.log.usedBytes()/2) + 2*s.index.checkpointBytes()
+	return s.segmentSized(s.log.usedBytes()/2) + 2*s.index.checkpointBytes() + s.index.recoveryBytes()
 }
 
 func (s *Store) segmentSized(size uint64) uint64 {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
@@ -214,4 +215,33 @@ func TestBodyOutlastsItsUnsyncedRemoval(t *testing.T) {
 	}
 	release()
 	storetest.Eventually(t, "the file is removed", func() bool { return len(filesEndingIn(disk, bodySuffix)) == 0 })
+}
+
+// The writer may sync before the checkpoint does. If it passed over the segments
+// that the checkpoint is retiring, a replay would stop in them.
+func TestSyncThatOvertakesACheckpointCoversItsDeadSegments(t *testing.T) {
+	disk, sizes := faulty.New(), small
+	sizes.tick, sizes.lazySync = time.Hour, time.Hour
+	s := openOn(t, disk, sizes)
+
+	s.log.syncMutex.Lock()
+	spent := send(strings.Repeat(kibibyte, 100), at(1, 1))
+	spent.Removals = []store.Position{at(1, 1)}
+	s.Apply(&spent, nil)
+	storetest.ScanAll(t, s, 1) // writes the batch, and does not sync it
+	checkpointed := make(chan error, 1)
+	go func() { checkpointed <- s.checkpoint(false) }()
+	storetest.Eventually(t, "the checkpoint waits to sync", func() bool {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		return s.progress.tail > 0
+	})
+
+	s.mutex.Lock()
+	covered := s.log.segments.cover(s.log.synced.Load(), s.log.head)
+	s.mutex.Unlock()
+	s.log.syncMutex.Unlock()
+	if err := storetest.Receive(t, checkpointed); err != nil || !covered {
+		t.Errorf("the checkpoint gave %v, and the writer could reach all that was unsynced: %t", err, covered)
+	}
 }

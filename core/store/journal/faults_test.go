@@ -81,6 +81,30 @@ func TestFullDiskLosesNothingAndRecoversWhenSpaceReturns(t *testing.T) {
 	}
 }
 
+// Recovery writes again the leaves that left the cache since the last checkpoint.
+func TestKilledStoreOpensOnAFullDisk(t *testing.T) {
+	sizes := small
+	sizes.leafEntries, sizes.cacheBytes, sizes.checkpointBytes, sizes.checkpointEvictions = 64, 32<<10, 1<<20, 4096
+	disk := faulty.New()
+	disk.SetCapacity(1 << 20)
+	s := openOn(t, disk, sizes)
+	var count uint64
+	for ; ; count += 100 {
+		var batch store.Batch
+		for sequence := count; sequence < count+100; sequence++ {
+			batch.Messages = append(batch.Messages, storetest.Message("m", at(1, sequence), at(2, sequence)))
+		}
+		if err := storetest.Try(t, s, batch); errors.Is(err, store.ErrFull) {
+			break
+		} else if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if found := storetest.ScanAll(t, openOn(t, disk.Kill(), sizes), 1); len(found) != int(count) || count == 0 {
+		t.Errorf("%d confirmed, %d found", count, len(found))
+	}
+}
+
 func TestRefusalSparesTheBatchesAroundIt(t *testing.T) {
 	disk := faulty.New()
 	s := openOn(t, disk, small)

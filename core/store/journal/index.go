@@ -202,6 +202,15 @@ func (x *index) checkpointBytes() uint64 {
 	return uint64((x.cache.bytes+x.cache.recordBytes)/2 + 64*(x.queueCount+x.leafCount+x.bodyCount) + 24*len(x.log.segments) + 256)
 }
 
+// recoveryBytes is what a checkpoint after a crash would write on top of that:
+// replay skips the pages of evicted leaves, and so must save those again.
+func (x *index) recoveryBytes() uint64 {
+	if x.options.Volatile {
+		return 0
+	}
+	return min(x.cache.evictedBytes, x.leafPageBytes)
+}
+
 // finishPages writes the pages gathered so far, whatever became of the rest.
 func (x *index) finishPages(err error) error {
 	if writeErr := x.log.writePages(); writeErr != nil && (err == nil || errors.Is(err, errNoRoom)) {

@@ -114,20 +114,30 @@ func (l *log) count(e extent, sign int64) {
 
 func (l *log) isDead(s *segment) bool { return s.liveBytes == 0 && s.end() <= l.head }
 
-// takeDead takes the segments that nothing refers to out of the log. The last
-// one stays, as the mark of where the log ends.
-func (l *log) takeDead() (dead segments) {
-	kept := make(segments, 0, len(l.segments))
+// dead returns the segments that nothing refers to. The last one is never among
+// them, since it marks where the log ends.
+func (l *log) dead() (dead segments) {
 	for i, segment := range l.segments {
 		if l.isDead(segment) && i < len(l.segments)-1 {
 			dead = append(dead, segment)
+		}
+	}
+	return dead
+}
+
+// leaveOut takes segments out of the log. They must have been synced: a replay
+// reads through dead ones too, and no later sync would reach them.
+func (l *log) leaveOut(dead segments) {
+	kept := make(segments, 0, len(l.segments))
+	for _, segment := range l.segments {
+		if len(dead) > 0 && dead[0] == segment {
+			dead = dead[1:]
 			l.segmentBytes -= segment.size
 		} else {
 			kept = append(kept, segment)
 		}
 	}
 	l.segments = kept
-	return dead
 }
 
 // sync makes the stream safe up to an address. After a failed sync the kernel may

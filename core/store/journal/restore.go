@@ -85,7 +85,8 @@ func (s *Store) reopen(found inventory) error {
 		return err
 	}
 	s.log.head = m.tail
-	dead := s.log.takeDead()
+	dead := s.log.dead()
+	s.log.leaveOut(dead)
 	if !m.closed {
 		if err := s.replay(m); err != nil {
 			return err
