@@ -103,7 +103,7 @@ func (d *directory) Close() error             { return errors.Join(d.handle.Clos
 func (d *directory) FreeBytes() (int64, error) {
 	var status unix.Statfs_t
 	err := control(d.handle, "statfs", func(descriptor int) error { return unix.Fstatfs(descriptor, &status) })
-	return int64(status.Bavail * uint64(status.Bsize)), err
+	return freeBytes(&status), err
 }
 
 type file struct{ *os.File }

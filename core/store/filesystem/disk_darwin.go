@@ -2,6 +2,8 @@ package filesystem
 
 import "golang.org/x/sys/unix"
 
+func freeBytes(status *unix.Statfs_t) int64 { return int64(status.Bavail) * int64(status.Bsize) }
+
 // Sync is that of os.File, which on macOS asks for F_FULLFSYNC.
 
 func (f file) Allocate(size int64) error {

@@ -6,6 +6,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// freeBytes counts in Frsize, as df does. Bsize is the best size for a transfer,
+// which a FUSE file system may make many times larger.
+func freeBytes(status *unix.Statfs_t) int64 { return int64(status.Bavail * uint64(status.Frsize)) }
+
 func (f file) Sync() error { return control(f.File, "fdatasync", unix.Fdatasync) }
 
 func (f file) Allocate(size int64) error {
