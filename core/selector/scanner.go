@@ -27,6 +27,8 @@ type scanner struct {
 	text    string
 	offset  int
 	hyphens bool
+	// lastLineBytes is the length of what follows the last line break.
+	lastLineBytes int
 }
 
 func (scanner *scanner) next() (token, error) {
@@ -64,7 +66,8 @@ func (scanner *scanner) skipBlanks() error {
 		rest := strings.TrimLeftFunc(scanner.text[scanner.offset:], unicode.IsSpace)
 		scanner.offset = len(scanner.text) - len(rest)
 		switch {
-		case strings.HasPrefix(rest, "--"):
+		// JMS has no comments, so 5--1 is a subtraction.
+		case strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' ' || len(rest) > scanner.lastLineBytes):
 			end := strings.IndexAny(rest, "\r\n")
 			if end < 0 {
 				end = len(rest)

@@ -42,7 +42,7 @@ func Parse(text string) (*Selector, error) {
 		return nil, fmt.Errorf("the selector has %d bytes, the limit is %d", len(text), maxSelectorBytes)
 	}
 	selector := new(Selector)
-	parser := parser{scanner: scanner{text: text}}
+	parser := parser{scanner: scanner{text: text, lastLineBytes: len(text) - 1 - strings.LastIndexAny(text, "\r\n")}}
 	selector.readPrefixes(&parser.scanner)
 	root, err := parser.parse()
 	if err != nil {
