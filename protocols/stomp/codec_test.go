@@ -33,7 +33,7 @@ func TestCodecKeepsEveryField(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	for kind := message.Any; kind <= message.TemporaryTopic; kind++ {
-		for _, name := range []string{"r", "/queue/r", "/temp-queue/r", "/address/r", "topic://r"} {
+		for _, name := range []string{"r", " r", "/queue/r", "/temp-queue/r", "/address/r", "topic://r"} {
 			want := message.Destination{Name: name, Kind: kind}
 			if got := roundTrip(message.Message{ReplyTo: want}).ReplyTo; got != want {
 				t.Errorf("%v becomes %v", want, got)

@@ -64,7 +64,7 @@ func parseReplyTo(destination string) message.Destination {
 }
 
 func formatReplyTo(destination message.Destination) string {
-	bare := destination.Kind == message.Any && builtInPrefix(destination.Name).text == ""
+	bare := destination.Kind == message.Any && builtInPrefix(destination.Name).text == "" && !hasPrefix(destination.Name, " ")
 	if bare || destination.Name == "" || destination.Kind > message.TemporaryTopic {
 		return destination.Name
 	}
@@ -109,8 +109,18 @@ func (session *session) prefixOf(destination []byte) prefix {
 	return longest
 }
 
+// unpadded cuts the space that scripts put after the colon. From 1.1 on it is a
+// part of the value, and would turn a prefix into the name of a new queue.
+func unpadded(destination []byte) []byte {
+	for len(destination) > 0 && destination[0] == ' ' {
+		destination = destination[1:]
+	}
+	return destination
+}
+
 // resolve lets the routing type header, if any, win over a prefix, as Artemis does.
 func (session *session) resolve(destination, routingType []byte) (target, error) {
+	destination = unpadded(destination)
 	start := session.prefixOf(destination)
 	name := destination[len(start.text):]
 	switch {
@@ -124,7 +134,7 @@ func (session *session) resolve(destination, routingType []byte) (target, error)
 			return target{}, err
 		}
 		return target{Destination: own.destination, prefix: start.text, own: own}, nil
-	case len(routingType) == 0 || isTemporary(start.kind):
+	case len(routingType) == 0, start.kind == message.TemporaryQueue, start.kind == message.TemporaryTopic:
 	case bytes.EqualFold(routingType, []byte("ANYCAST")):
 		start.kind = message.Queue
 	case bytes.EqualFold(routingType, []byte("MULTICAST")):
@@ -133,10 +143,6 @@ func (session *session) resolve(destination, routingType []byte) (target, error)
 		return target{}, fmt.Errorf("the routing type %.40q is neither ANYCAST nor MULTICAST", routingType)
 	}
 	return target{Destination: message.Destination{Name: session.intern(name), Kind: start.kind}, prefix: start.text}, nil
-}
-
-func isTemporary(kind message.Kind) bool {
-	return kind == message.TemporaryQueue || kind == message.TemporaryTopic
 }
 
 // temporary creates the destination when a private name is first used.

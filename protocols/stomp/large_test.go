@@ -68,3 +68,10 @@ func TestTextCheckAgreesWithOnePiece(t *testing.T) {
 		}
 	})
 }
+
+func TestBadHeadersAreRefusedBeforeALargeBody(t *testing.T) {
+	stage := newStage(t, settings.Config{})
+	stage.play("a+ 1.2")
+	stage.writeRaw("a", "SEND\ndestination:a\npriority:high\nreceipt:r\ncontent-length:900000000\n\nthe start")
+	stage.play("a< ERROR message:*priority* receipt-id:r")
+}

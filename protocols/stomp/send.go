@@ -18,10 +18,9 @@ const (
 	maxUnixMilliseconds = 253_402_300_799_999
 	maxKeptHeadBytes    = 8 << 10
 
-	// A send's tag is the number of the next answer, above these bits.
-	receiptTag   = 1 << 0
-	temporaryTag = 1 << 1
-	tagBits      = 2
+	// A send's tag is the number of the next answer, above this bit.
+	receiptTag = 1
+	tagBits    = 1
 )
 
 // sending is a connection's way in. It has one producer for all destinations, so
@@ -44,12 +43,14 @@ type sendHeaders struct {
 func (session *session) send(request *frame.Frame) error {
 	body := request.Body
 	if request.Large {
-		if session.upload == nil {
+		first := session.upload == nil
+		if first {
 			session.upload, session.uploadText = session.client.NewUpload(), textCheck{}
 		}
 		session.upload.Write(body)
 		session.uploadText.write(body)
-		if request.More {
+		// The first piece goes on, so that bad headers are refused before the rest is stored.
+		if request.More && !first {
 			return nil
 		}
 		body = nil
@@ -70,15 +71,13 @@ func (session *session) send(request *frame.Frame) error {
 	if err := session.fillEnvelope(send.Envelope, &headers); err != nil {
 		return err
 	}
-	if send.Transaction, err = session.transaction(headers.values[transactionHeader]); err != nil {
+	if send.Transaction, err = session.transaction(headers.values[transactionHeader]); err != nil || request.More {
 		return err
 	}
 	session.sends++
 	if receipt := headers.values[receiptHeader]; receipt != nil {
 		send.Tag |= receiptTag
 		session.owe(answer{afterSends: session.sends}, receipt)
-	} else if isTemporary(to.Kind) && send.Transaction == nil {
-		send.Tag |= temporaryTag
 	}
 	session.upload = nil
 	session.producer.Send(send)
@@ -106,7 +105,7 @@ func (session *session) buildHead(request *frame.Frame, headers *sendHeaders) ([
 			}
 		}
 	}
-	if replyTo := headers.values[replyToHeader]; len(replyTo) > 0 {
+	if replyTo := unpadded(headers.values[replyToHeader]); len(replyTo) > 0 {
 		var err error
 		if head, err = session.appendReplyTo(head, replyTo); err != nil {
 			return nil, err
@@ -177,13 +176,10 @@ func (session *session) fillEnvelope(into *envelope.Envelope, headers *sendHeade
 // Confirmed is a part of core.ProducerHandler.
 func (session *session) Confirmed(tag uint64, err error) {
 	session.confirmed++
-	switch {
-	case err == nil:
-	case tag&temporaryTag != 0 && errors.Is(err, core.ErrNotFound):
-		// An ERROR would let any requester that gives up disconnect its responder.
-		session.broker.Log().Warn("dropped a STOMP reply: its temporary destination has ended", "remote", session.transport.RemoteAddress(), "reason", err.Error())
-	default:
-		session.refuseEarlier(err, tag>>tagBits, tag&receiptTag != 0)
+	hasReceipt := tag&receiptTag != 0
+	// An ERROR for a late reply would let any requester that gives up disconnect its responder.
+	if err != nil && (hasReceipt || !errors.Is(err, core.ErrTemporaryGone)) {
+		session.refuseEarlier(err, tag>>tagBits, hasReceipt)
 	}
 }
 

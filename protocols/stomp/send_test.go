@@ -198,3 +198,17 @@ func TestASendThatIsRefusedLater(t *testing.T) {
 		})
 	}
 }
+
+// From 1.1 on the space is a part of the value, and would make a queue that nobody reads.
+func TestSpaceBeforeADestinationIsCut(t *testing.T) {
+	runScript(t, `
+		a+ 1.2
+		a! SUBSCRIBE id:1 destination:/queue/jobs
+		a! SUBSCRIBE id:2 destination:~/topic/news
+		a> SEND destination:~/queue/jobs reply-to:~/queue/done | one
+		a< MESSAGE subscription:1 reply-to:/queue/done | one
+		a> SEND destination:/topic/news | two
+		a< MESSAGE subscription:2 destination:/topic/news | two
+		a! UNSUBSCRIBE destination:~/topic/news
+	`)
+}

@@ -57,7 +57,7 @@ type subscription struct {
 }
 
 func (session *session) subscribe(request *frame.Frame) error {
-	destination := request.Get("destination")
+	destination := unpadded(request.Get("destination"))
 	from, err := session.resolve(destination, request.Get("subscription-type"))
 	if err != nil {
 		return err
@@ -191,7 +191,7 @@ func (session *session) unsubscribe(request *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	id, destination := request.Get("id"), request.Get("destination")
+	id, destination := request.Get("id"), unpadded(request.Get("destination"))
 	var ended []*subscription
 	switch {
 	case len(id) > 0:

@@ -261,8 +261,16 @@ func TestTemporaryReplyQueues(t *testing.T) {
 		server! SEND destination:$b | still connected
 		server> SEND destination:$a receipt:asked | too late
 		server< ERROR receipt-id:asked
+
+		bare+ 1.2
+		bare> SEND destination:temporary-8b1f6f0e-5d1c-4c57-9a4e-0d8f3c2b7a61 | too late
+		bare! SEND destination:$b | still connected
+		bare> BEGIN transaction:t
+		bare> SEND destination:$a transaction:t | too late
+		bare> COMMIT transaction:t
+		bare< ERROR message:*rolled~back*
 	`)
-	if !strings.Contains(stage.broker.Log(), "dropped a STOMP reply") {
+	if !strings.Contains(stage.broker.Log(), "temporary destination that has ended") {
 		t.Error("the dropped reply was not logged")
 	}
 }
