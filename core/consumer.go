@@ -49,6 +49,8 @@ type Consumer struct {
 	queue    *queue
 	handler  ConsumerHandler
 	selector *selector.Selector
+	// selectorText tells which consumers have the same selector.
+	selectorText string
 
 	priority                    int
 	browsing, manualCredit      bool
@@ -68,6 +70,8 @@ type Consumer struct {
 	credit       int64
 	unacked      int
 	unackedBytes int64
+	// enlistedBytes is the memory of what it has settled in transactions that are not over.
+	enlistedBytes int64
 	// previous and next link the consumer into its ring, while it is in one.
 	previous, next *Consumer
 	progress
@@ -100,8 +104,11 @@ func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, hand
 		client: c, queue: q, handler: handler, selector: wanted, clientIndex: len(c.consumers),
 		priority: source.Priority, browsing: source.Browse, manualCredit: source.ManualCredit,
 		maxUnacked:      int64(cmp.Or(max(source.Window, 0), maxUnackedMessages)),
-		maxUnackedBytes: max(c.broker.maxMemoryBytes/4, minUnackedBytes),
+		maxUnackedBytes: c.broker.maxPinnedBytes(),
 		progress:        progress{behindIn: allLanes},
+	}
+	if wanted != nil {
+		consumer.selectorText = source.Selector
 	}
 	consumer.maxUnacked = min(consumer.maxUnacked, maxUnackedMessages)
 	if source.WindowBytes > 0 {
@@ -124,6 +131,7 @@ func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, hand
 		q.rebalance()
 	}
 	consumer.pace.since = q.now
+	q.resumeAtBookmark(consumer)
 	q.consumers = append(q.consumers, consumer)
 	c.consumers = append(c.consumers, consumer)
 	if *q.policy.AckTimeout > 0 || *q.policy.SlowConsumerThreshold > 0 {
@@ -132,9 +140,16 @@ func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, hand
 	return consumer, nil
 }
 
+// maxPinnedBytes bounds what a consumer has not settled, and likewise what it has
+// not committed, since neither can be paged.
+func (b *Broker) maxPinnedBytes() int64 {
+	return max(b.maxMemoryBytes/4, minUnackedBytes)
+}
+
 func (c *Consumer) hasRoom() bool {
 	return (!c.manualCredit || c.credit > 0) && c.inbox.Len() < maxInboxMessages && c.inboxBytes < maxInboxBytes &&
-		int64(c.unacked) < c.maxUnacked && c.unackedBytes < c.maxUnackedBytes
+		int64(c.unacked) < c.maxUnacked && c.unackedBytes < c.maxUnackedBytes &&
+		(c.enlistedBytes == 0 || c.enlistedBytes < c.queue.broker.maxPinnedBytes())
 }
 
 func (c *Consumer) receive(sent *envelope.Envelope, at place) {
@@ -330,6 +345,7 @@ func (c *Consumer) Close(lost bool) {
 		if c.draining {
 			q.draining--
 		}
+		q.leaveBookmark(c)
 		q.disown(c)
 		q.withdraw(c, &c.inbox, 0)
 		q.withdraw(c, &c.taken, 0)

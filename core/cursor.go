@@ -27,6 +27,8 @@ type progress struct {
 	// It saves searching again through all that lies between.
 	revisits []Ticket
 	refused  map[Ticket]struct{}
+	// declined is where the consumer first left a message of a group that it owns.
+	declined firstTickets
 }
 
 func (seen *progress) isBehind(current *lane) bool {
@@ -101,11 +103,17 @@ func (c *Consumer) wants(at place, offered *candidate) bool {
 
 // offerAgain tells the consumers that could take it of a message that came back.
 func (q *queue) offerAgain(at place) {
-	owner, held := q.groupOwner(at)
+	offered := candidate{envelope: at.slot().envelope}
+	owner, held := q.groupOwner(at, &offered)
 	if held {
 		return
 	}
-	offered := candidate{envelope: at.slot().envelope}
+	for index := range q.bookmarks {
+		mark := &q.bookmarks[index]
+		if cursor := &mark.cursors[at.lane.priority]; owner == nil && at.sequence < *cursor && offered.matches(mark.selector) {
+			*cursor = at.sequence
+		}
+	}
 	for _, consumer := range q.consumers {
 		cursor := consumer.cursor(at.lane)
 		if consumer.browsing || at.sequence >= cursor || owner != nil && owner != consumer || !consumer.wants(at, &offered) {
@@ -124,6 +132,10 @@ func (q *queue) offerAgain(at place) {
 func (q *queue) rewind(current *lane, sequence uint64) {
 	if sequence >= current.frontier {
 		return
+	}
+	for index := range q.bookmarks {
+		cursor := &q.bookmarks[index].cursors[current.priority]
+		*cursor = min(*cursor, sequence)
 	}
 	for _, consumer := range q.consumers {
 		if !consumer.browsing && sequence < consumer.cursor(current) {

@@ -28,6 +28,8 @@ type dispatcher struct {
 	browsers []*Consumer
 	// parked consumers wait for the disk, outside the rings.
 	parked []*Consumer
+	// bookmarks are what departed consumers had looked through, the latest last.
+	bookmarks []bookmark
 	// windowLimited and draining count the consumers in those states.
 	windowLimited, draining int
 	skipsLeft               int
@@ -132,8 +134,8 @@ func (q *queue) catchUpOne(consumer *Consumer, current *lane) (served bool) {
 		if q.expireIfDue(at) {
 			continue
 		}
-		owner, held := q.groupOwner(at)
-		if !held && (owner == nil || owner == consumer) && consumer.wants(at, &candidate{envelope: at.slot().envelope}) {
+		offered := candidate{envelope: at.slot().envelope}
+		if owner, held := q.groupOwner(at, &offered); owner == consumer || owner == nil && !held && consumer.wants(at, &offered) {
 			q.deliver(consumer, at)
 			return true
 		}
@@ -177,12 +179,12 @@ func (q *queue) advance(current *lane) {
 // choose returns the consumer with room that gets a message at the frontier.
 func (q *queue) choose(at place) *Consumer {
 	offered := candidate{envelope: at.slot().envelope}
-	owner, held := q.groupOwner(at)
+	owner, held := q.groupOwner(at, &offered)
 	if held {
 		return nil
 	}
 	if owner != nil {
-		if owner.next != nil && !owner.isBehind(at.lane) && owner.wants(at, &offered) {
+		if owner.next != nil && !owner.isBehind(at.lane) {
 			return owner
 		}
 		return nil

@@ -215,3 +215,18 @@ func TestSlowConsumerIsKilled(t *testing.T) {
 		w.check(idle.peer.killed)
 	})
 }
+
+func TestLastValueIsNotReplacedByAnOlderOneThatWaitedForItsSync(t *testing.T) {
+	inWorld(t, forAll(settings.AddressSetting{DefaultLastValueKey: new("key")}), func(w *world) {
+		value := func(word string, durable bool) message.Message {
+			return message.Message{Body: []byte(word), Durable: durable, Properties: message.Properties{{Name: "key", Value: "k"}}}
+		}
+		w.put(jobs.From, value("old", true), value("new", false))
+		worker := w.reader(jobs)
+		outdated := worker.take("new")
+		w.put(jobs.From, value("newest", true))
+		worker.answer(core.Release, outdated...)
+		worker.take("newest")
+		expect(w, "replaced", w.broker.Drops()["last-value"], 2)
+	})
+}

@@ -35,7 +35,13 @@ func (p *plan) execute(done func(error)) {
 			finish(err)
 			return
 		}
-		p.broker.spill.Apply(&p.spillBatch, finish)
+		p.broker.spill.Apply(&p.spillBatch, func(err error) {
+			if err != nil && !p.batch.Empty() {
+				// The durable part cannot be taken back.
+				p.spillLost, err = true, nil
+			}
+			finish(err)
+		})
 	})
 }
 
@@ -62,6 +68,7 @@ func (p *plan) enqueue(into *target, needsStore bool) {
 	q.lock()
 	for q.deleted && q.successor {
 		q.unlock()
+		delete(p.targetIndex, q)
 		q = p.broker.registry.revive(q)
 		into.queue = q
 		q.lock()
@@ -135,6 +142,8 @@ func (p *plan) finish(err error) {
 			p.release(into, err)
 		}
 		clear(into.items)
+		// Clearing the map would cost each later plan as much as the widest fan-out so far.
+		delete(p.targetIndex, into.queue)
 		into.queue = nil
 	}
 	p.notify()
@@ -145,13 +154,12 @@ func (p *plan) finish(err error) {
 	for index := range p.messages {
 		p.messages[index].envelope = nil
 	}
-	clear(p.targetIndex)
 	clear(p.holds)
 	clear(p.claims)
 	clear(p.reserved)
 	p.batch.Reset()
 	p.spillBatch.Reset()
-	p.broker, p.atomic, p.awaits, p.scratch = nil, false, 0, p.scratch[:0]
+	p.broker, p.atomic, p.spillLost, p.awaits, p.scratch = nil, false, false, 0, p.scratch[:0]
 	p.messages, p.targets, p.reserved, p.holds, p.claims = p.messages[:0], p.targets[:0], p.reserved[:0], p.holds[:0], p.claims[:0]
 	planPool.Put(p)
 }
@@ -160,13 +168,16 @@ func (p *plan) release(into *target, err error) {
 	q := into.queue
 	q.lock()
 	for _, one := range into.items {
-		scheduled := one.key.Rank >= store.Priorities
+		sent, scheduled := p.messages[one.message].envelope, one.key.Rank >= store.Priorities
 		switch {
 		case !one.waits || q.deleted:
-		case scheduled && err == nil:
-			q.expectDue(int64(one.key.Rank))
+		case scheduled && err != nil:
+			q.forgetScheduled(one.key, sent)
+		case scheduled && p.spillLost && (!sent.Durable || !q.Durable):
+			q.broker.countDrop(diskFull, "queue", q.Name)
+			q.forgetScheduled(one.key, sent)
 		case scheduled:
-			q.forgetScheduled(one.key, p.messages[one.message].envelope)
+			q.expectDue(int64(one.key.Rank))
 		default:
 			at, _ := q.find(newTicket(int(one.key.Rank), one.key.Sequence))
 			if err == nil {

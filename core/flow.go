@@ -58,6 +58,8 @@ type usage struct {
 	pagedBytes, pagedMessages, largeBytes int64
 	// evictableBytes counts a shared message in every queue.
 	evictableBytes int64
+	// emptySlots are the rest of the chunks in use. They count toward global-max-size only.
+	emptySlots int64
 	// readied says that a message became ready, and so can be evicted.
 	readied bool
 }
@@ -96,7 +98,7 @@ func (a *address) charge(used usage) {
 			used.memoryBytes += used.pagedBytes + used.largeBytes
 		}
 	}
-	total := b.flow.memoryBytes.Add(used.memoryBytes)
+	total := b.flow.memoryBytes.Add(used.memoryBytes + used.emptySlots*slotOverheadBytes)
 	if used.memoryBytes <= 0 && a.hasWaiters.Load() {
 		signal(b.flow.roomSignal)
 	}

@@ -204,3 +204,54 @@ func TestFullDiskBlocksProducersAndLosesNothing(t *testing.T) {
 		w.reader(jobs).take(numbers(2, 600, 1))
 	})
 }
+
+func TestBlockTimeoutStartsAnewWithEachBlock(t *testing.T) {
+	config := limited(settings.Block, 1)
+	config.AddressSettings[0].BlockTimeout = new(time.Second)
+	inWorld(t, config, func(w *world) {
+		w.put(jobs.From, texts("a")...)
+		sender, worker := w.connect().writer(jobs.From), w.reader(jobs)
+		expect(w, "blocked", sender.Blocked(), true)
+		worker.answer(core.Accept, worker.take("a")...)
+		w.pass(time.Minute)
+		w.put(jobs.From, texts("b")...)
+		sender.stageAll(texts("c"))
+		worker.answer(core.Accept, worker.take("b")...)
+		worker.take("c")
+	})
+}
+
+func TestScatteredMessagesCountTheirRealMemory(t *testing.T) {
+	inWorld(t, settings.Config{GlobalMaxSize: 200_000}, func(w *world) {
+		w.reader(with(jobs, func(s *core.Source) { s.Selector = "red" })).acking()
+		w.put(jobs.From, numbered(64*100, 1, func(index int, model *message.Message) {
+			model.Durable, model.Properties = false, message.Properties{{Name: "red", Value: index%64 != 0}}
+		})...)
+		w.pass(time.Second)
+		// Each of those that are left keeps a chunk of 2 KiB to itself.
+		if status := w.queue("jobs"); (status.Messages-status.Paged)*2048 > 200_000 {
+			t.Fatalf("%d messages are left, and only %d are paged", status.Messages, status.Paged)
+		}
+	})
+}
+
+// Spring's JmsTemplate opens a consumer for each message.
+func TestReturningSelectorGoesOnWhereItStopped(t *testing.T) {
+	inWorld(t, settings.Config{GlobalMaxSize: 200_000}, func(w *world) {
+		const blue = 2000
+		durable, _ := w.watchStores()
+		w.put(jobs.From, numbered(blue+10, 100, func(index int, model *message.Message) {
+			model.Properties = message.Properties{{Name: "red", Value: index >= blue}}
+		})...)
+		for index := blue; index < blue+10; index++ {
+			red := w.reader(with(jobs, func(s *core.Source) { s.Selector = "red" }))
+			w.until("the last red one", func() bool { return len(red.got) == blue+10-index })
+			red.answer(core.Accept, red.take(numbers(index, blue+10, 1))[0])
+			red.peer.Close(false)
+		}
+		if scanned := durable.scanned.Load(); scanned > 2*blue {
+			t.Fatalf("%d messages were read from the disk", scanned)
+		}
+		w.reader(jobs).acking().take(numbers(0, blue, 1))
+	})
+}

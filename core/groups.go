@@ -39,7 +39,7 @@ type group struct {
 	closing, moving bool
 	lastUsed        uint64
 	// passed has, for each lane, the first message passed over while the group was held.
-	passed []Ticket
+	passed firstTickets
 }
 
 func (g *group) owner() *Consumer {
@@ -53,14 +53,25 @@ func (g *group) held() bool {
 	return g.delayed > 0 || g.moving || g.unsettled > 0 && g.owner() == nil
 }
 
-func (g *group) notePassed(ticket Ticket) {
-	for index, earlier := range g.passed {
+// firstTickets keeps, of the tickets that it is told, the earliest in each lane.
+type firstTickets []Ticket
+
+func (first *firstTickets) note(ticket Ticket) {
+	for index, earlier := range *first {
 		if earlier.priority() == ticket.priority() {
-			g.passed[index] = min(earlier, ticket)
+			(*first)[index] = min(earlier, ticket)
 			return
 		}
 	}
-	g.passed = append(g.passed, ticket)
+	*first = append(*first, ticket)
+}
+
+// rewindToFirst has all consumers look again from these tickets on, and forgets them.
+func (q *queue) rewindToFirst(first *firstTickets) {
+	for _, ticket := range *first {
+		q.rewind(q.lanes[ticket.priority()], ticket.sequence())
+	}
+	*first = nil
 }
 
 // groupKey returns the group of a message. An exclusive queue is one group.
@@ -83,18 +94,22 @@ func (q *queue) groupOf(sent *envelope.Envelope) (key string, found *group) {
 	return "", nil
 }
 
-// groupOwner says who alone may take a message, or that nobody may for now. A held
-// message is remembered, so that the caller can pass over it.
-func (q *queue) groupOwner(at place) (owner *Consumer, held bool) {
-	_, g := q.groupOf(at.slot().envelope)
+// groupOwner says who alone may take a message, and wants it, or that nobody may for
+// now. A held message is remembered, so that the caller can pass over it.
+func (q *queue) groupOwner(at place, offered *candidate) (owner *Consumer, held bool) {
+	_, g := q.groupOf(offered.envelope)
 	if g == nil {
 		return nil, false
 	}
 	if g.held() {
-		g.notePassed(at.ticket())
+		g.passed.note(at.ticket())
 		return nil, true
 	}
-	return g.owner(), false
+	if owner = g.owner(); owner != nil && !owner.wants(at, offered) {
+		owner.declined.note(at.ticket())
+		return nil, true
+	}
+	return owner, false
 }
 
 // claimGroup records a delivery, and reports whether it is the group's first to this owner.
@@ -139,10 +154,7 @@ func (q *queue) reviewGroup(key string, g *group) {
 		}
 	}
 	if !g.held() {
-		for _, ticket := range g.passed {
-			q.rewind(q.lanes[ticket.priority()], ticket.sequence())
-		}
-		g.passed = nil
+		q.rewindToFirst(&g.passed)
 	}
 }
 
@@ -151,6 +163,7 @@ func (q *queue) rewindTo(owner *Consumer) {
 	for current := range q.lanesByUrgency() {
 		q.rewind(current, owner.earliest(current))
 	}
+	q.rewindToFirst(&owner.declined)
 }
 
 // disown frees all of a consumer's groups at once.

@@ -116,3 +116,17 @@ func TestIdlestGroupsAreForgotten(t *testing.T) {
 		busy.take("later")
 	})
 }
+
+func TestWhatAnOwnersSelectorLeftMovesWithTheGroup(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		owner := w.reader(with(jobs, func(s *core.Source) { s.Selector = "red" })).acking()
+		models := texts("red@A blue@A")
+		models[0].Properties = message.Properties{{Name: "red", Value: true}}
+		w.put(jobs.From, models...)
+		owner.take("red")
+		other := w.reader(jobs)
+		other.take("")
+		owner.Close(false)
+		other.take("blue")
+	})
+}

@@ -66,6 +66,8 @@ type node struct {
 	earliestExpiry              int64
 	// loading keeps the node as it is until the disk has answered.
 	loading bool
+	// filled counts the slots that have their message in memory.
+	filled uint8
 }
 
 type slot struct {

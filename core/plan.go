@@ -29,6 +29,8 @@ type plan struct {
 	targetIndex map[*queue]int
 	batch       store.Batch
 	spillBatch  store.Batch
+	// spillLost says that the spill store refused its part after the rest was safe.
+	spillLost bool
 
 	// reserved is charged to addresses with a limit until the queues have the messages.
 	reserved []reservation

@@ -126,7 +126,11 @@ func (p *Producer) isBlocked() bool {
 	}
 	// Past block-timeout the producer gets credit, so that its sends can get their error.
 	full, action, cause := p.route.pressure()
-	return action == settings.Block && cause != "" && p.wait.goOn(p.client, full, cause)
+	if action != settings.Block || cause == "" {
+		p.wait = blockWait{}
+		return false
+	}
+	return p.wait.goOn(p.client, full, cause)
 }
 
 func (p *Producer) listBlocked() {

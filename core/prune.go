@@ -109,12 +109,21 @@ func (q *queue) supersede(at place) {
 		return
 	}
 	ticket, replaces := q.lastValues[key]
-	q.lastValues[key] = at.ticket()
-	if older, found := q.find(ticket); replaces && found && older.isReady() {
-		q.broker.drops[replaced].Add(1)
-		q.markBusy(older)
-		q.remove(older)
+	if replaces && ticket.priority() == at.lane.priority && ticket > at.ticket() {
+		// A later value came in while this one waited for its sync.
+		ticket = at.ticket()
+	} else {
+		q.lastValues[key] = at.ticket()
 	}
+	if older, found := q.find(ticket); replaces && found && older.isReady() {
+		q.markBusy(older)
+		q.removeReplaced(older)
+	}
+}
+
+func (q *queue) removeReplaced(at place) {
+	q.broker.drops[replaced].Add(1)
+	q.remove(at)
 }
 
 // superseded reports whether a newer value came while a message was out for delivery.

@@ -188,6 +188,11 @@ func (q *queue) admit(at place) {
 // fill puts a message into a slot and charges its memory.
 func (q *queue) fill(at place, content slot) {
 	*at.slot() = content
+	if at.node.filled++; at.node.filled > 1 {
+		q.usage.emptySlots--
+	} else {
+		q.usage.emptySlots += chunkSlots - 1
+	}
 	if expiry := content.envelope.ExpiresAt; expiry != 0 {
 		at.node.earliestExpiry = min(at.node.earliestExpiry, expiry)
 	}
@@ -200,6 +205,11 @@ func (q *queue) vacate(at place) {
 	content := at.slot()
 	q.usage.add(-1, *content, content.share == nil || content.share.Add(-1) == 0)
 	*content = slot{}
+	if at.node.filled--; at.node.filled > 0 {
+		q.usage.emptySlots++
+	} else {
+		q.usage.emptySlots -= chunkSlots - 1
+	}
 	at.lane.tidy(at.node)
 }
 

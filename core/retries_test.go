@@ -156,3 +156,15 @@ func TestExpiryDelay(t *testing.T) {
 		expect(w, "drops", w.broker.Drops()["expired"], 1)
 	})
 }
+
+func TestAckTimeoutOfAConnectionThatNeverRead(t *testing.T) {
+	inWorld(t, forAll(settings.AddressSetting{AckTimeout: new(time.Second)}), func(w *world) {
+		hung := w.reader(jobs)
+		hung.stalled = true
+		w.put(jobs.From, texts("a1@A a2@A")...)
+		other := w.reader(jobs).acking()
+		w.pass(1300 * time.Millisecond)
+		expect(w, "attempts of a message that nobody saw", other.take("a1 a2")[0].Attempts, 0)
+		expect(w, "unacked", w.queue("jobs").Unacked, 0)
+	})
+}

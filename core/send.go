@@ -136,6 +136,9 @@ func (pass *routing) admit(p *Producer, send *Send) (outcome result, dealtWith b
 		outcome.err = full.fullError(cause)
 		return outcome, true
 	}
+	if len(c.commits) > 0 && slices.ContainsFunc(p.route.gates, func(gate *address) bool { return c.commitWaitsFor(gate, nil) }) {
+		return outcome, false
+	}
 	p.wait = blockWait{}
 
 	awaitsBefore := pass.plan.awaits

@@ -159,7 +159,7 @@ func (q *queue) requeue(at place, delayMilliseconds int64) {
 		return
 	}
 	if q.traits.lastValueKey != "" && q.superseded(at) {
-		q.remove(at)
+		q.removeReplaced(at)
 		return
 	}
 	q.markReady(at)

@@ -13,6 +13,7 @@ type dropCause int
 const (
 	addressFull dropCause = iota
 	refusedFull
+	diskFull
 	backlogFull
 	ringFull
 	replaced
@@ -31,6 +32,7 @@ const (
 var dropTexts = [dropCauses]struct{ name, line string }{
 	addressFull:   {"address-full", "A message was dropped because its address is full and the policy is DROP"},
 	refusedFull:   {"refused-full", "A message was refused because its address is full"},
+	diskFull:      {"disk-full", "A scheduled message that is not durable was dropped, as the disk had no room for it"},
 	backlogFull:   {"subscriber-backlog", "A subscription is past max-subscriber-backlog; its oldest messages are dropped"},
 	ringFull:      {"ring-size", "A ring queue is past ring-size; its oldest messages are dropped"},
 	replaced:      {"last-value", ""},

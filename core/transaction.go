@@ -32,6 +32,8 @@ type Transaction struct {
 	closed, ended bool
 	done          func(error)
 	wait          blockWait
+	// blockedBy is the full address that the commit waits for.
+	blockedBy *address
 	// heldBytes is what a waiting commit counts toward its connection's read-ahead.
 	heldBytes int64
 }
@@ -97,6 +99,11 @@ func (t *Transaction) Settle(consumer *Consumer, ticket Ticket, outcome Outcome)
 	consumer.update(func(q *queue) {
 		if at, held := q.acknowledge(consumer, ticket); held {
 			t.settled = append(t.settled, enlisted{settlement{consumer, ticket, outcome}, at.slot().flags&storedFlag != 0})
+			limit, before := q.broker.maxPinnedBytes(), consumer.enlistedBytes
+			if consumer.enlistedBytes += memoryBytes(at.slot().envelope); before < limit && consumer.enlistedBytes >= limit {
+				q.broker.log.Warn("A consumer has acked too much in open transactions, and gets no more until it commits; commit sooner or raise global-max-size",
+					append(t.client.logAttributes(), "queue", q.Name, "bytes", consumer.enlistedBytes)...)
+			}
 		} else {
 			// Another consumer may have the message now, so this one's work must not count.
 			t.failure = cmp.Or(t.failure, fmt.Errorf("%w: a message of this transaction was settled before, or taken back after ack-timeout", ErrInvalid))
@@ -154,9 +161,26 @@ func (c *Client) tryCommits() {
 		dealtWith := t.try()
 		if dealtWith {
 			c.heldBytes -= t.heldBytes
+			if len(c.blocked) > 0 {
+				c.retryHeld()
+			}
 		}
 		return dealtWith
 	})
+}
+
+// commitWaitsFor reports whether a commit, of those before the given one if any, is
+// blocked by an address. What came later must not take the room that it waits for.
+func (c *Client) commitWaitsFor(gate *address, before *Transaction) bool {
+	for _, t := range c.commits {
+		if t == before {
+			break
+		}
+		if t.blockedBy == gate {
+			return true
+		}
+	}
+	return false
 }
 
 // try commits or rolls back, unless the transaction has to wait.
@@ -164,6 +188,7 @@ func (t *Transaction) try() (dealtWith bool) {
 	if t.unstaged > 0 {
 		return false
 	}
+	t.blockedBy = nil
 	err := t.failure
 	if err == nil {
 		var waits bool
@@ -214,9 +239,13 @@ func (t *Transaction) admit() (waits bool, err error) {
 	for gate := range totals {
 		switch action, cause := gate.pressure(); {
 		case action == settings.Block && t.wait.goOn(t.client, gate, cause):
+			t.blockedBy = gate
 			return true, nil
 		case action == settings.Block || action == settings.Fail:
 			return false, gate.fullError(cause)
+		case t.client.commitWaitsFor(gate, t):
+			t.blockedBy = gate
+			return true, nil
 		}
 	}
 	return false, nil
@@ -276,8 +305,12 @@ func (t *Transaction) end(err error) {
 
 func (q *queue) endEnlisted(one settlement, committed bool) {
 	at, found := q.find(one.ticket)
+	if !found {
+		return
+	}
+	one.consumer.enlistedBytes -= memoryBytes(at.slot().envelope)
+	q.refresh(one.consumer)
 	switch {
-	case !found:
 	case !committed:
 		q.conclude(at, Fail, one.consumer)
 	case one.outcome == Accept:

@@ -3,8 +3,10 @@ package core_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/settings"
 )
 
@@ -113,5 +115,59 @@ func TestDuplicateRollsBackTheWholeTransaction(t *testing.T) {
 		w.expectError(commit("b a"), core.ErrInvalid)
 		w.check(commit("b"))
 		w.reader(jobs).take("a b")
+	})
+}
+
+func TestUncommittedAcksPinBoundedMemory(t *testing.T) {
+	inWorld(t, settings.Config{GlobalMaxSize: 256 << 20}, func(w *world) {
+		// The messages share one body, so that the test itself stays small.
+		body := make([]byte, 1<<20)
+		w.put(jobs.From, numbered(100, 1, func(_ int, model *message.Message) { model.Body, model.Durable = body, false })...)
+		worker := w.reader(with(jobs, func(s *core.Source) { s.Window = 1 }))
+		open := worker.peer.begin()
+		worker.onDelivery = func(delivery core.Delivery) { open.Settle(worker.Consumer, delivery.Ticket, core.Accept) }
+		w.settle()
+		expect(w, "delivered before the commit", len(worker.got), 64)
+		w.expectLog("until it commits")
+		worker.acking()
+		open.Commit(w.check)
+		w.settle()
+		expect(w, "delivered", len(worker.got), 100)
+	})
+}
+
+func TestBlockedCommitIsNotOvertakenWhenRoomComes(t *testing.T) {
+	inWorld(t, limited(settings.Block, 1), func(w *world) {
+		w.put(jobs.From, texts("a")...)
+		sender, worker := w.connect().writer(jobs.From), w.reader(jobs)
+		first := worker.take("a")[0]
+		open := sender.peer.begin()
+		sender.stage(core.Send{Transaction: open}, texts("b")[0])
+		open.Commit(w.check)
+		w.settle()
+		// The next send comes before the news that there is room.
+		worker.acking().Settle(first.Ticket, core.Accept)
+		sender.stage(core.Send{}, texts("c")[0])
+		worker.peer.Run()
+		sender.peer.Run()
+		worker.take("b c")
+	})
+}
+
+func TestCommitStandsWhenOnlyItsNonDurablePartFindsNoRoom(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		_, spill := w.watchStores()
+		spill.refuses.Store(true)
+		sender := w.connect().writer(jobs.From)
+		open := sender.peer.begin()
+		sender.stage(core.Send{Transaction: open}, texts("durable")[0])
+		sender.stage(core.Send{Transaction: open}, message.Message{DeliverAt: time.Now().Add(time.Second)})
+		open.Commit(w.check)
+		w.reader(jobs).take("durable")
+		expect(w, "drops", w.broker.Drops()["disk-full"], 1)
+
+		sender.stageAll([]message.Message{{DeliverAt: time.Now().Add(time.Second)}})
+		w.expectError(sender.results[2], core.ErrFull)
+		expect(w, "scheduled", w.queue("jobs").Scheduled, 0)
 	})
 }

@@ -46,8 +46,11 @@ func (q *queue) enforceAckTimeout(timeout int64) {
 		q.refresh(consumer)
 		q.disown(consumer)
 		q.withdraw(consumer, &consumer.inbox, 0)
-		// Only the first message counts as a failed attempt: the rest merely waited behind it.
-		q.conclude(q.takeFrom(consumer, at), Fail, consumer)
+		// Only the first message counts as a failed attempt, and only if the connection
+		// took it: the rest merely waited behind it.
+		if at, found = q.find(ticket); found && at.slot().holder == consumer {
+			q.conclude(q.takeFrom(consumer, at), Fail, consumer)
+		}
 		q.returnAll(consumer, Release)
 	}
 }

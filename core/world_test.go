@@ -17,6 +17,7 @@ import (
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
 	"github.com/trivium-mq/trivium/core/store/journal"
 	"github.com/trivium-mq/trivium/core/store/memory"
@@ -389,4 +390,36 @@ func (r *reader) answer(outcome core.Outcome, deliveries ...core.Delivery) {
 func property(delivery core.Delivery, name string) any {
 	value, _ := delivery.Envelope.Fields().Properties.Get(name)
 	return value
+}
+
+// watchedStore counts the entries that are read, and can refuse messages as a full disk does.
+type watchedStore struct {
+	store.Store
+	scanned atomic.Int64
+	refuses atomic.Bool
+}
+
+func (s *watchedStore) Scan(id store.QueueID, from, to store.Key, limit store.Limit) ([]store.Entry, bool, error) {
+	entries, more, err := s.Store.Scan(id, from, to, limit)
+	s.scanned.Add(int64(len(entries)))
+	return entries, more, err
+}
+
+func (s *watchedStore) Apply(batch *store.Batch, done func(error)) {
+	if len(batch.Messages) > 0 && s.refuses.Load() {
+		s.Store.Apply(new(store.Batch), func(error) { done(store.ErrFull) })
+		return
+	}
+	s.Store.Apply(batch, done)
+}
+
+// watchStores opens the broker anew, before any client has connected.
+func (w *world) watchStores() (durable, spill *watchedStore) {
+	w.broker.Close()
+	durable, spill = &watchedStore{Store: w.options.Store}, &watchedStore{Store: w.options.Spill}
+	w.options.Store, w.options.Spill = durable, spill
+	var err error
+	w.broker, err = core.Open(w.options)
+	w.check(err)
+	return durable, spill
 }
