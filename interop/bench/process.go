@@ -136,10 +136,8 @@ func (p *process) awaitHandshake(ctx context.Context, begun time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
-		client, err := wire.DialMQTT(ctx, p.endpoint(wire.MQTT), true)
-		p.startup = time.Since(begun)
+		err := p.shakeHands(ctx, begun)
 		if err == nil {
-			client.Close()
 			return p.awaitPorts(ctx)
 		}
 		select {
@@ -152,6 +150,18 @@ func (p *process) awaitHandshake(ctx context.Context, begun time.Time) error {
 			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(p.startup/100))), nil)
 		}
 	}
+}
+
+// shakeHands gives up soon, because RabbitMQ takes seconds to refuse a client that is too early.
+func (p *process) shakeHands(ctx context.Context, begun time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, max(p.startup/20, 250*time.Millisecond))
+	defer cancel()
+	client, err := wire.DialMQTT(ctx, p.endpoint(wire.MQTT), true)
+	p.startup = time.Since(begun)
+	if err == nil {
+		client.Close()
+	}
+	return err
 }
 
 func (p *process) awaitPorts(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log"
 	"time"
 
 	"github.com/trivium-mq/trivium/internal/perf"
@@ -15,6 +16,7 @@ import (
 const (
 	defaultWarmUp   = 500 * time.Millisecond
 	idleConnections = 10_000
+	peerRetries     = 2
 )
 
 // row is one comparison. What it leaves unset is 256 bytes, one producer, one
@@ -105,15 +107,23 @@ func (r *row) options(on *trial) perf.Options {
 func (b *bench) measureLoad(ctx context.Context, r *row, on *trial) (samples []sample, err error) {
 	options := r.options(on)
 	options.Duration = time.Duration(b.scaled(int64(cmp.Or(on.warmUp, defaultWarmUp))))
-	if _, err := perf.Run(ctx, options); err != nil {
-		return nil, err
-	}
-	options.Duration = b.duration
-	for range b.repeats {
+	warm := false
+	for failures := 0; len(samples) < b.repeats; {
 		brokerBefore, ownBefore := on.cpu(), ownCPU()
 		result, err := perf.Run(ctx, options)
+		// RabbitMQ now and then delivers a whole window and confirms none of it. A peer
+		// that has left nothing behind gets another try.
+		if err != nil && on.broker != trivium && r.send == wire.MQTT && result.Received >= result.Sent && failures < peerRetries && ctx.Err() == nil {
+			failures++
+			log.Printf("%s, %s: trying again after: %v", on.name, r.name, err)
+			continue
+		}
 		if err != nil {
 			return nil, err
+		}
+		if !warm {
+			warm, options.Duration = true, b.duration
+			continue
 		}
 		measured := sample{
 			value:           result.PerSecond(),
