@@ -49,13 +49,13 @@ lint: $(GOLANGCI) clients
 bench:
 	go run ./interop/bench
 
-# go test fuzzes one target at a time.
+# go test fuzzes one target at a time. Unbounded, minimising its finds would take most of that time.
 fuzz:
 	@set -e; for package in $$(go list ./...); do \
 		targets=$$(go test -list '^Fuzz' $$package); \
 		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
 			echo "$$package $$target"; \
-			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$package; \
 		done; \
 	done
 
