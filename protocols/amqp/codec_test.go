@@ -197,7 +197,7 @@ func FuzzMessage(f *testing.F) {
 		for name, changed := range map[string][]byte{
 			"converted": append(Codec.EncodeHead(&model), model.Body...),
 			"amended":   append(Codec.Amend(wrapped.Head, amendment), wrapped.Body...),
-			"delivered": append(departure{1, true, 5, true}.appendHead(nil, wrapped.Head), wrapped.Body...),
+			"delivered": append(departure{1, true, 5, true, message.Topic}.appendHead(nil, wrapped.Head), wrapped.Body...),
 		} {
 			if again, err := arrive(changed); err != nil || !bytes.Equal(again.Model().Body, model.Body) {
 				t.Fatalf("once %s: % x: %v", name, changed, err)

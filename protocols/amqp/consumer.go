@@ -20,8 +20,10 @@ type consumer struct {
 	core *core.Consumer
 
 	presettled, browses, detachAtEnd bool
-	maxMessageBytes                  uint64
-	defaultOutcome                   wire.State
+	// typed marks a source that states its kind, as every one from JMS does.
+	typed           bool
+	maxMessageBytes uint64
+	defaultOutcome  wire.State
 	// subscription is the durable one that a closing detach deletes.
 	subscription string
 	// recovered marks a link that found its subscription by name.
@@ -47,13 +49,14 @@ func (link *link) startConsumer(request *wire.Attach) error {
 		return err
 	}
 	source.ManualCredit, source.Presettled = true, consumer.presettled
-	if consumer.core, err = link.connection.client.NewConsumer(source, consumer); err != nil {
+	if source, err = consumer.open(source); err != nil {
 		return err
 	}
 	link.transport.Handler = consumer
 
 	terminus := request.Source
 	subscribes := consumer.core.Kind() == message.Topic && !namesQueue(source.From)
+	consumer.typed = statedKind(terminus) != message.Any
 	consumer.browses = source.Browse && !subscribes
 	consumer.detachAtEnd = consumer.browses && request.Properties.Get(detachAtEndProperty) == true
 	consumer.presettled = consumer.presettled || (consumer.browses && request.SendMode == wire.SendMixed)
@@ -71,6 +74,24 @@ func (link *link) startConsumer(request *wire.Attach) error {
 	consumer.subscription = source.Subscription
 	link.connection.client.Sync(func(err error) { consumer.answer(request, err) })
 	return nil
+}
+
+// open starts the core's consumer, and returns the source that it has. On a bare
+// name, durability means a subscription only for a topic, and a copy a browser only
+// for a queue, so the core is first left to say which the name is.
+func (consumer *consumer) open(source core.Source) (_ core.Source, err error) {
+	client := consumer.connection.client
+	if source.From.Kind == message.Any && !namesQueue(source.From) && (source.Subscription != "" || source.Browse) {
+		plain := source
+		plain.Subscription, plain.Lifetime = "", core.Volatile
+		if consumer.core, err = client.NewConsumer(plain, consumer); err != nil || consumer.core.Kind() == message.Queue {
+			return plain, err
+		}
+		consumer.core.Close(false)
+		source.From.Kind, source.Browse = message.Topic, false
+	}
+	consumer.core, err = client.NewConsumer(source, consumer)
+	return source, err
 }
 
 func (consumer *consumer) answer(request *wire.Attach, err error) {

@@ -253,6 +253,51 @@ func TestDynamicNodeServesAReplyAndEndsWithItsLink(t *testing.T) {
 	responder.receiveText("note", 0)
 }
 
+func TestBareReplyAddressGetsItsTypeForJMS(t *testing.T) {
+	acceptor := settings.Acceptor{URL: "tcp://127.0.0.1:0", MulticastPrefix: []string{"topic/"}}
+	peer := connect(t, start(t, settings.Config{Acceptors: []settings.Acceptor{acceptor}}), "app")
+	peer.receiver(terminus("requests", capabilityTopic), 9)
+	sender := peer.sender(terminus("requests"))
+	for replyTo, want := range map[string]int8{"queue": 0, "topic/news": 1} {
+		peer.send(sender, encode(&goamqp.Message{Properties: &goamqp.MessageProperties{ReplyTo: &replyTo}}))
+		equal[any](t, replyTo, peer.receive().message.Annotations[replyTypeAnnotation], want)
+	}
+	peer.send(sender, encode(&goamqp.Message{
+		Annotations: goamqp.Annotations{replyTypeAnnotation: int8(1)}, Properties: &goamqp.MessageProperties{ReplyTo: new("queue")},
+	}))
+	equal[any](t, "a stated type", peer.receive().message.Annotations[replyTypeAnnotation], int8(1))
+}
+
+func TestDurableSourceOnABareName(t *testing.T) {
+	broker := start(t, settings.Config{})
+	peer := connect(t, broker, "app")
+	peer.put(peer.sender(terminus("queue")), "early")
+	peer.receiver(terminus("topic", capabilityTopic), 0)
+	for name, test := range map[string]struct {
+		source     wire.Terminus
+		subscribes bool
+	}{
+		"a": {wire.Terminus{Address: "queue", ExpiryPolicy: "never"}, false},
+		"b": {wire.Terminus{Address: "topic"}, true},
+		"c": {wire.Terminus{Address: "new.queue"}, false},
+	} {
+		test.source.Durable = durableUnsettledState
+		_, reply := peer.attach(wire.Attach{Name: name, Role: wire.Receiver, Source: &test.source})
+		_, found := queueStatus(broker, "app."+name)
+		equal(t, "attached to "+test.source.Address, reply.Source != nil, true)
+		equal(t, "subscribes to "+test.source.Address, found, test.subscribes)
+	}
+}
+
+func TestCopyOfABareTopicIsASubscription(t *testing.T) {
+	peer := connect(t, start(t, settings.Config{}), "app")
+	peer.receiver(terminus("news", capabilityTopic), 0)
+	peer.receiver(&wire.Terminus{Address: "news", DistributionMode: distributionCopy}, 9)
+	peer.put(peer.sender(terminus("news")), "a")
+	peer.settle(peer.receiveText("a", 0).DeliveryID, wire.State{Outcome: wire.Modified, Failed: true})
+	peer.receiveText("a", 1)
+}
+
 func TestConsumerPriority(t *testing.T) {
 	peer := connect(t, start(t, settings.Config{}), "app")
 	peer.receiver(terminus("jobs"), 9)

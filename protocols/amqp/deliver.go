@@ -1,12 +1,14 @@
 package amqp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/protocols/amqp/engine"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
 )
@@ -103,8 +105,8 @@ func (consumer *consumer) turn() (advanced, again bool) {
 // load reports whether there are bytes to write. It may give up on the message.
 func (consumer *consumer) load() bool {
 	current := &consumer.current
-	message := current.delivery.Envelope
-	if message.Large != nil {
+	wrapped := current.delivery.Envelope
+	if wrapped.Large != nil {
 		ready, err := consumer.loadLarge()
 		if err != nil {
 			// Qpid JMS cannot take an aborted delivery, so the link has to go.
@@ -117,7 +119,7 @@ func (consumer *consumer) load() bool {
 	if current.loaded {
 		return true
 	}
-	head, body := message.As(Codec)
+	head, body := wrapped.As(Codec)
 	current.outgoing.Body = body
 	return consumer.begin(head, int64(len(body)))
 }
@@ -159,6 +161,9 @@ func (consumer *consumer) begin(head []byte, bodyBytes int64) bool {
 		changes.remainingMilliseconds = max(expiresAt-consumer.connection.now(), 1)
 		changes.relativeExpiry = consumer.core.RelativeExpiry()
 	}
+	if consumer.typed {
+		changes.replyKind = consumer.connection.replyKind(head)
+	}
 	if changes != (departure{}) {
 		current.scratch = changes.appendHead(current.scratch[:0], head)
 		head = current.scratch
@@ -177,6 +182,17 @@ func (consumer *consumer) begin(head []byte, bodyBytes int64) bool {
 	outgoing.Head, outgoing.Settled, outgoing.Cookie = head, consumer.presettled, uint64(delivery.Ticket)
 	outgoing.Untracked = consumer.transport.Unsettled() >= maxUnsettled
 	return true
+}
+
+// replyKind takes a bare reply address for a queue. JMS would otherwise give it the
+// type of its consumer, and the reply could go to a topic that nobody reads.
+func (connection *connection) replyKind(head []byte) message.Kind {
+	address := untypedReplyAddress(head)
+	if address == nil {
+		return message.Any
+	}
+	to := connection.withoutPrefix(connection.names.text(address), message.Any)
+	return cmp.Or(to.Kind, message.Queue)
 }
 
 func (consumer *consumer) passOver(size, limit uint64) {

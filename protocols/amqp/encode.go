@@ -52,11 +52,9 @@ func appendAnnotations(head []byte, from *message.Message, text bool) []byte {
 	} else {
 		pairs.Any(jmsBytesMessage)
 	}
-	if from.ReplyTo.Name != "" {
-		// Without a type, JMS would take that of its consumer. A bare name is most
-		// often a queue.
+	if jmsType := slices.Index(jmsKinds, from.ReplyTo.Kind); jmsType >= 0 && from.ReplyTo.Name != "" {
 		pairs.Symbol(replyTypeAnnotation)
-		pairs.Any(int8(max(slices.Index(jmsKinds, from.ReplyTo.Kind), 0)))
+		pairs.Any(int8(jmsType))
 	}
 	if !from.DeliverAt.IsZero() {
 		pairs.Symbol(deliveryTimeAnnotation)
@@ -175,6 +173,8 @@ type departure struct {
 	remainingMilliseconds int64
 	// relativeExpiry leaves out the absolute time, for clients whose clocks are off.
 	relativeExpiry bool
+	// replyKind, unless Any, gives the reply address a type.
+	replyKind message.Kind
 }
 
 func (departure departure) appendHead(buffer, head []byte) []byte {
@@ -187,6 +187,10 @@ func (departure departure) appendHead(buffer, head []byte) []byte {
 	}
 	buffer = fields.append(buffer)
 	sections.header = nil
+	if jmsType := slices.Index(jmsKinds, departure.replyKind); jmsType >= 0 {
+		sections.annotations = amendPairs(wire.SectionMessageAnnotations, sections.annotations,
+			wire.Map{{Key: wire.Symbol(replyTypeAnnotation), Value: int8(jmsType)}})
+	}
 	if departure.relativeExpiry && departure.remainingMilliseconds != 0 {
 		buffer = appendWithoutExpiry(append(buffer, sections.annotations...), sections.properties)
 		sections.annotations, sections.properties = nil, nil

@@ -94,6 +94,20 @@ func (properties *properties) read(section wire.Value) error {
 	return fields.Err()
 }
 
+// untypedReplyAddress returns a head's reply address, unless an annotation gives its type.
+func untypedReplyAddress(head []byte) []byte {
+	const replyToField = 4
+	sections := layoutOf(head)
+	fields := elementsOf(sections.properties)
+	for range replyToField {
+		fields.Next()
+	}
+	if address := fields.Bytes(); len(address) > 0 && annotation(sections.annotations, replyTypeAnnotation).IsNull() {
+		return address
+	}
+	return nil
+}
+
 func appendWithoutExpiry(buffer []byte, section wire.Value) []byte {
 	if len(section) == 0 {
 		return buffer

@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/trivium-mq/trivium/core/message"
@@ -105,13 +104,19 @@ var kindsByCapability = map[wire.Symbol]message.Kind{
 	"temporary-queue": message.TemporaryQueue, "temporary-topic": message.TemporaryTopic,
 }
 
+func statedKind(terminus *wire.Terminus) message.Kind {
+	for _, capability := range terminus.Capabilities {
+		if kind, known := kindsByCapability[capability]; known {
+			return kind
+		}
+	}
+	return message.Any
+}
+
 // destination returns what a terminus names. For a dynamic one it creates a node,
 // and puts its address in the terminus.
 func (link *link) destination(terminus *wire.Terminus, address string) (message.Destination, error) {
-	kind := message.Any
-	if index := slices.IndexFunc(terminus.Capabilities, func(name wire.Symbol) bool { return kindsByCapability[name] != message.Any }); index >= 0 {
-		kind = kindsByCapability[terminus.Capabilities[index]]
-	}
+	kind := statedKind(terminus)
 	if !terminus.Dynamic {
 		return link.connection.withoutPrefix(address, kind), nil
 	}
