@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"flag"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -61,6 +62,7 @@ func TestKillUnderDurableLoad(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	directory := t.TempDir()
 	binary := filepath.Join(directory, "trivium")
+	dependOnSources(t)
 	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "github.com/trivium-mq/trivium/cmd/trivium").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
@@ -89,6 +91,17 @@ func TestKillUnderDurableLoad(t *testing.T) {
 	l, _ := start(t, binary)
 	for name, check := range map[string]func(life){"queue": queue.check, "transactions": chain.check, "sessions and retained": fleet.check, "QoS 2": pair.check} {
 		t.Run(name, func(t *testing.T) { check(life{T: t, ctx: l.ctx, address: l.address}) })
+	}
+}
+
+// dependOnSources opens the broker's folders, because go test would otherwise repeat a
+// cached pass after they changed: it does not see what a child process reads.
+func dependOnSources(t *testing.T) {
+	t.Helper()
+	for _, folder := range []string{"acceptors", "cmd", "core", "internal", "protocols"} {
+		if err := filepath.WalkDir(filepath.Join("..", "..", folder), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 
