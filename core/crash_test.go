@@ -16,6 +16,7 @@ import (
 // Numbered jobs are acked, rejected, or passed to "done" in transactions, until the
 // disk stops at a seeded call and the power goes.
 func TestPowerLossKeepsEachConfirmedMessageInExactlyOnePlace(t *testing.T) {
+	models := numbered(3000, 2000, nil)
 	for seed := range uint64(30) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			inWorld(t, settings.Config{}, func(w *world) {
@@ -32,7 +33,6 @@ func TestPowerLossKeepsEachConfirmedMessageInExactlyOnePlace(t *testing.T) {
 				})
 
 				acked, mustBeIn := map[int]bool{}, map[int]string{}
-				models := numbered(3000, 2000, nil)
 				for sent := 0; callsLeft.Load() >= 0; sent += 20 {
 					sender.stageAll(models[sent : sent+20])
 					for _, delivery := range worker.got {

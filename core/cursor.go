@@ -92,13 +92,15 @@ func (seen *progress) refuse(ticket Ticket) {
 	seen.refused[ticket] = struct{}{}
 }
 
-func (c *Consumer) wants(at place, offered *candidate) bool {
-	if c.refused != nil {
-		if _, refused := c.refused[at.ticket()]; refused {
-			return false
-		}
+func (seen *progress) hasRefused(at place) (refused bool) {
+	if seen.refused != nil {
+		_, refused = seen.refused[at.ticket()]
 	}
-	return offered.matches(c.selector)
+	return refused
+}
+
+func (c *Consumer) wants(at place, offered *candidate) bool {
+	return !c.hasRefused(at) && offered.matches(c.selector)
 }
 
 // offerAgain tells the consumers that could take it of a message that came back.
@@ -128,8 +130,8 @@ func (q *queue) offerAgain(at place) {
 	}
 }
 
-// rewind has every consumer look through a lane again from a sequence number on.
-func (q *queue) rewind(current *lane, sequence uint64) {
+// rewind has every consumer but one, if any, look through a lane again from a sequence number on.
+func (q *queue) rewind(current *lane, sequence uint64, except *Consumer) {
 	if sequence >= current.frontier {
 		return
 	}
@@ -138,7 +140,7 @@ func (q *queue) rewind(current *lane, sequence uint64) {
 		*cursor = min(*cursor, sequence)
 	}
 	for _, consumer := range q.consumers {
-		if !consumer.browsing && sequence < consumer.cursor(current) {
+		if !consumer.browsing && consumer != except && sequence < consumer.cursor(current) {
 			q.fallBehind(consumer, current, sequence)
 		}
 	}

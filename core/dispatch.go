@@ -9,9 +9,13 @@ import (
 	"github.com/trivium-mq/trivium/core/selector"
 )
 
-// skipBudget is how many messages one dispatch may pass over before it gives up
-// the lock, so that a long search does not hold up an event loop.
-const skipBudget = 2048
+const (
+	// skipBudget is how many messages one dispatch may pass over before it gives up
+	// the lock, so that a long search does not hold up an event loop.
+	skipBudget = 2048
+	// searchBudget is one consumer's part of that, so that it holds up no other consumer.
+	searchBudget = skipBudget / 2
+)
 
 // dispatcher decides which consumer gets which message.
 //
@@ -26,7 +30,7 @@ type dispatcher struct {
 	// behind lists those in the rings that have a lane to catch up in.
 	behind   []*Consumer
 	browsers []*Consumer
-	// parked consumers wait for the disk, outside the rings.
+	// parked consumers wait for the disk, or for tick to go on with a search, outside the rings.
 	parked []*Consumer
 	// bookmarks are what departed consumers had looked through, the latest last.
 	bookmarks []bookmark
@@ -34,7 +38,8 @@ type dispatcher struct {
 	windowLimited, draining int
 	skipsLeft               int
 	// interrupted says that a dispatch ran out of budget and tick will go on.
-	interrupted bool
+	// searching says that a consumer ran out of its own, and is parked until then.
+	interrupted, searching bool
 }
 
 // candidate decodes a message's fields once, however many selectors look at it.
@@ -104,10 +109,10 @@ func (q *queue) catchUp(current *lane) {
 		for end < len(q.behind) && q.behind[end].priority == q.behind[start].priority {
 			end++
 		}
-		for served := true; served; {
-			served = false
+		for again := true; again; {
+			again = false
 			for index := start; index < end; index++ {
-				served = q.catchUpOne(q.behind[index], current) || served
+				again = q.catchUpOne(q.behind[index], current) || again
 			}
 		}
 	}
@@ -117,9 +122,16 @@ func (q *queue) catchUp(current *lane) {
 	})
 }
 
-// catchUpOne gives a consumer the next message from before the frontier that it wants.
-func (q *queue) catchUpOne(consumer *Consumer, current *lane) (served bool) {
-	for consumer.next != nil && consumer.isBehind(current) && q.mayGoOn() {
+// catchUpOne gives a consumer the next message from before the frontier that it wants,
+// and reports whether it should have another turn.
+func (q *queue) catchUpOne(consumer *Consumer, current *lane) (again bool) {
+	for budget := q.skipsLeft; consumer.next != nil && consumer.isBehind(current) && q.mayGoOn(); {
+		if budget-q.skipsLeft >= searchBudget {
+			q.searching = true
+			q.park(consumer)
+			q.wakeAt(q.now)
+			break
+		}
 		at, found := consumer.seek(current)
 		if !found {
 			consumer.behindIn &^= 1 << current.priority
@@ -135,11 +147,17 @@ func (q *queue) catchUpOne(consumer *Consumer, current *lane) (served bool) {
 			continue
 		}
 		offered := candidate{envelope: at.slot().envelope}
-		if owner, held := q.groupOwner(at, &offered); owner == consumer || owner == nil && !held && consumer.wants(at, &offered) {
+		owner, held := q.groupOwner(at, &offered)
+		free := owner == nil && !held
+		if owner == consumer || free && consumer.wants(at, &offered) {
 			q.deliver(consumer, at)
 			return true
 		}
 		q.skipsLeft--
+		if free && consumer.hasRefused(at) {
+			// Another gets its turn at this message, before this consumer claims the group anew.
+			return true
+		}
 	}
 	return false
 }

@@ -230,3 +230,30 @@ func TestLastValueIsNotReplacedByAnOlderOneThatWaitedForItsSync(t *testing.T) {
 		expect(w, "replaced", w.broker.Drops()["last-value"], 2)
 	})
 }
+
+func TestConsumerWithNothingToDoIsNotSlow(t *testing.T) {
+	config := forAll(settings.AddressSetting{SlowConsumerThreshold: new(1.0), SlowConsumerPolicy: settings.Kill})
+	inWorld(t, config, func(w *world) {
+		red := w.reader(with(jobs, func(s *core.Source) { s.Selector = "red" }))
+		w.put(jobs.From, numbered(100, 1, nil)...)
+		w.pass(time.Minute)
+		w.check(red.peer.killed)
+	})
+}
+
+func TestLongSearchHoldsUpNoOtherConsumer(t *testing.T) {
+	inWorld(t, settings.Config{PersistenceEnabled: new(false)}, func(w *world) {
+		const backlog = 12_000
+		other := w.reader(jobsOnCredit)
+		w.put(jobs.From, numbered(backlog, 1, nil)...)
+		// This moves the frontier to the end, so that the next one has to catch up.
+		w.reader(with(jobs, func(s *core.Source) { s.Selector = "green" }))
+		w.settle()
+		red := w.reader(with(jobs, func(s *core.Source) { s.Selector = "red" }))
+		other.SetCredit(1)
+		other.peer.run()
+		expect(w, "deliveries during the search", len(other.got), 1)
+		w.put(jobs.From, message.Message{Body: []byte("red"), Properties: message.Properties{{Name: "red", Value: true}}})
+		red.take("red")
+	})
+}

@@ -255,3 +255,16 @@ func TestReturningSelectorGoesOnWhereItStopped(t *testing.T) {
 		w.reader(jobs).acking().take(numbers(0, blue, 1))
 	})
 }
+
+func TestEndedBlockLeavesNoTimerBehind(t *testing.T) {
+	config := limited(settings.Block, 1)
+	config.AddressSettings[0].BlockTimeout = new(time.Minute)
+	inWorld(t, config, func(w *world) {
+		w.reader(jobs).acking()
+		sender := w.connect().writer(jobs.From)
+		sender.put(texts("a b c")...)
+		w.settle()
+		time.Sleep(2 * time.Minute)
+		expect(w, "woken", sender.peer.woken.Load(), false)
+	})
+}

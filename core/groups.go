@@ -11,6 +11,8 @@ import (
 const (
 	// maxGroups is how many groups a queue remembers before it forgets the idlest tenth.
 	maxGroups = 100_000
+	// maxGroupKeyBytes is the longest name of a group that is kept as it is, not as a digest.
+	maxGroupKeyBytes = 128
 	// rebalanceMilliseconds is how long a group rests for its owner to settle what it
 	// has, so that it can move. An owner that acks in batches keeps it after that.
 	rebalanceMilliseconds = 5000
@@ -66,10 +68,10 @@ func (first *firstTickets) note(ticket Ticket) {
 	*first = append(*first, ticket)
 }
 
-// rewindToFirst has all consumers look again from these tickets on, and forgets them.
-func (q *queue) rewindToFirst(first *firstTickets) {
+// rewindToFirst has the consumers look again from these tickets on, and forgets them.
+func (q *queue) rewindToFirst(first *firstTickets, except *Consumer) {
 	for _, ticket := range *first {
-		q.rewind(q.lanes[ticket.priority()], ticket.sequence())
+		q.rewind(q.lanes[ticket.priority()], ticket.sequence(), except)
 	}
 	*first = nil
 }
@@ -83,6 +85,9 @@ func (q *queue) groupKey(sent *envelope.Envelope) (key string, grouped bool) {
 		return "", false
 	case buckets > 0:
 		return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(sent.Group))) % buckets), true
+	case len(sent.Group) > maxGroupKeyBytes:
+		short := digestOf(sent.Group)
+		return string(short[:]), true
 	}
 	return sent.Group, true
 }
@@ -106,7 +111,10 @@ func (q *queue) groupOwner(at place, offered *candidate) (owner *Consumer, held 
 		return nil, true
 	}
 	if owner = g.owner(); owner != nil && !owner.wants(at, offered) {
-		owner.declined.note(at.ticket())
+		// Consumers that all refuse a backlog must not send each other back through it.
+		if slices.ContainsFunc(q.consumers, func(other *Consumer) bool { return !other.browsing && other.wants(at, offered) }) {
+			owner.declined.note(at.ticket())
+		}
 		return nil, true
 	}
 	return owner, false
@@ -154,16 +162,16 @@ func (q *queue) reviewGroup(key string, g *group) {
 		}
 	}
 	if !g.held() {
-		q.rewindToFirst(&g.passed)
+		q.rewindToFirst(&g.passed, nil)
 	}
 }
 
 // rewindTo has all consumers look again at what they may have left for an owner.
 func (q *queue) rewindTo(owner *Consumer) {
 	for current := range q.lanesByUrgency() {
-		q.rewind(current, owner.earliest(current))
+		q.rewind(current, owner.earliest(current), nil)
 	}
-	q.rewindToFirst(&owner.declined)
+	q.rewindToFirst(&owner.declined, owner)
 }
 
 // disown frees all of a consumer's groups at once.

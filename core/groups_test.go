@@ -2,6 +2,8 @@ package core_test
 
 import (
 	"fmt"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -128,5 +130,53 @@ func TestWhatAnOwnersSelectorLeftMovesWithTheGroup(t *testing.T) {
 		other.take("")
 		owner.Close(false)
 		other.take("blue")
+	})
+}
+
+func TestRefusedGroupGoesToAnotherConsumerInOrder(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		skewed, other := w.reader(jobs), w.reader(jobs)
+		w.put(jobs.From, texts("a1@A a2@A")...)
+		refused := skewed.take("a1 a2")
+		skewed.answer(core.ReleaseElsewhere, refused[0])
+		w.put(jobs.From, texts("a3@A")...)
+		skewed.answer(core.ReleaseElsewhere, refused[1])
+		other.take("a1 a2 a3")
+	})
+}
+
+func TestLongGroupNamesCostNoMemoryOnceIdle(t *testing.T) {
+	heapBytes := func() int64 {
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		return int64(memory.HeapAlloc)
+	}
+	inWorld(t, settings.Config{PersistenceEnabled: new(false)}, func(w *world) {
+		worker, before := w.reader(jobs).acking(), heapBytes()
+		for index := range 100 {
+			w.put(jobs.From, message.Message{Group: strings.Repeat("g", 200_000) + fmt.Sprint(index)})
+			worker.got = nil
+		}
+		expect(w, "groups", w.queue("jobs").Groups, 100)
+		if grown := heapBytes() - before; grown > 10<<20 {
+			t.Fatalf("100 idle groups take %d bytes", grown)
+		}
+	})
+}
+
+func TestConsumersThatAllRefuseAGroupedBacklogComeToRest(t *testing.T) {
+	inWorld(t, settings.Config{PersistenceEnabled: new(false)}, func(w *world) {
+		const backlog = 11_000
+		w.put(jobs.From, numbered(backlog, 1, func(index int, model *message.Message) { model.Group = fmt.Sprint(index % 3) })...)
+		for range 2 {
+			skewed := w.reader(with(jobs, func(s *core.Source) { s.Window = 500 }))
+			skewed.onDelivery = func(delivery core.Delivery) {
+				expect(w, "it is offered the backlog again", len(skewed.got) > 2*backlog, false)
+				skewed.Settle(delivery.Ticket, core.ReleaseElsewhere)
+			}
+		}
+		w.settle()
+		expect(w, "unacked", w.queue("jobs").Unacked, 0)
 	})
 }

@@ -127,7 +127,7 @@ func (p *Producer) isBlocked() bool {
 	// Past block-timeout the producer gets credit, so that its sends can get their error.
 	full, action, cause := p.route.pressure()
 	if action != settings.Block || cause == "" {
-		p.wait = blockWait{}
+		p.wait.end()
 		return false
 	}
 	return p.wait.goOn(p.client, full, cause)
@@ -201,8 +201,15 @@ func (c *Client) confirm() (called bool) {
 // blockWait is one sender's wait for room.
 type blockWait struct {
 	since time.Time
-	// timerSet says that a retry at block-timeout has been arranged.
-	timerSet bool
+	// timer arranges a retry at block-timeout.
+	timer *time.Timer
+}
+
+func (wait *blockWait) end() {
+	if wait.timer != nil {
+		wait.timer.Stop()
+	}
+	*wait = blockWait{}
 }
 
 // goOn arranges a retry, and reports false once block-timeout has passed.
@@ -218,9 +225,8 @@ func (wait *blockWait) goOn(c *Client, full *address, cause string) bool {
 			if left <= 0 {
 				return false
 			}
-			if !wait.timerSet {
-				wait.timerSet = true
-				time.AfterFunc(left, c.retryHeld)
+			if wait.timer == nil {
+				wait.timer = time.AfterFunc(left, c.retryHeld)
 			}
 		}
 	}

@@ -304,7 +304,10 @@ func (q *queue) tick() {
 	if q.deleted {
 		return
 	}
-	q.interrupted = false
+	if q.searching {
+		q.unparkAll()
+	}
+	q.interrupted, q.searching = false, false
 	q.releaseDelayed()
 	q.promoteWhenDue()
 	q.endRebalance()

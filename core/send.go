@@ -139,7 +139,7 @@ func (pass *routing) admit(p *Producer, send *Send) (outcome result, dealtWith b
 	if len(c.commits) > 0 && slices.ContainsFunc(p.route.gates, func(gate *address) bool { return c.commitWaitsFor(gate, nil) }) {
 		return outcome, false
 	}
-	p.wait = blockWait{}
+	p.wait.end()
 
 	awaitsBefore := pass.plan.awaits
 	switch pass.plan.accept(c, send, &p.route) {

@@ -20,6 +20,8 @@ type simulation struct {
 	random  *rand.Rand
 	sender  *writer
 	tracked []tracked
+	// unacked lists the messages of each group, by their number.
+	unacked map[string][]int
 	workers []*worker
 }
 
@@ -45,9 +47,10 @@ func number(delivery core.Delivery) int {
 func (s *simulation) send() {
 	for range 1 + s.random.IntN(40) {
 		added := tracked{priority: 4 + s.random.IntN(8)/7}
-		model := message.Message{Body: fmt.Appendf(nil, "%-300d", len(s.tracked)), Durable: s.random.IntN(2) == 0}
+		model := message.Message{Body: padded(len(s.tracked), 300), Durable: s.random.IntN(2) == 0}
 		if s.random.IntN(2) == 0 {
 			added.group = fmt.Sprint("g", s.random.IntN(6))
+			s.unacked[added.group] = append(s.unacked[added.group], len(s.tracked))
 			model.GroupSequence = int32(-s.random.IntN(10) / 9)
 		} else {
 			added.red = s.random.IntN(5) == 0
@@ -75,9 +78,8 @@ func (s *simulation) checkDelivery(taker *worker, delivery core.Delivery) {
 	if delivered.acked || delivered.holder != nil || taker.onlyRed && !delivered.red {
 		s.t.Fatalf("message %d was delivered wrongly: %+v", index, *delivered)
 	}
-	for otherIndex, other := range s.tracked {
-		switch {
-		case other.group != delivered.group || other.group == "" || other.acked:
+	for _, otherIndex := range s.unacked[delivered.group] {
+		switch other := &s.tracked[otherIndex]; {
 		case other.holder != nil && other.holder != taker:
 			s.t.Fatalf("group %s has two owners, at messages %d and %d", other.group, otherIndex, index)
 		case other.holder == nil && otherIndex < index && other.priority == delivered.priority:
@@ -90,8 +92,12 @@ func (s *simulation) checkDelivery(taker *worker, delivery core.Delivery) {
 
 func (s *simulation) answer(by *worker, count int, outcome core.Outcome) {
 	for _, delivery := range by.held[:count] {
-		answered := &s.tracked[number(delivery)]
+		index := number(delivery)
+		answered := &s.tracked[index]
 		answered.holder, answered.acked = nil, outcome == core.Accept
+		if at, found := slices.BinarySearch(s.unacked[answered.group], index); found && answered.acked {
+			s.unacked[answered.group] = slices.Delete(s.unacked[answered.group], at, at+1)
+		}
 		by.Settle(delivery.Ticket, outcome)
 	}
 	by.held = by.held[count:]
@@ -134,7 +140,7 @@ func TestRandomTrafficKeepsEveryPromise(t *testing.T) {
 			})
 			config.GlobalMaxSize = []settings.Size{1 << 30, 60_000, 300_000}[seed%3]
 			inWorld(t, config, func(w *world) {
-				s := &simulation{world: w, random: rand.New(rand.NewPCG(seed, 0)), sender: w.connect().writer(jobs.From)}
+				s := &simulation{world: w, unacked: map[string][]int{}, random: rand.New(rand.NewPCG(seed, 0)), sender: w.connect().writer(jobs.From)}
 				for range 400 {
 					s.step()
 				}

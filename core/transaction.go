@@ -202,6 +202,7 @@ func (t *Transaction) try() (dealtWith bool) {
 	}
 	c := t.client
 	t.ended = true
+	t.wait.end()
 	switch {
 	case err != nil:
 		t.end(err)

@@ -67,7 +67,11 @@ func (q *queue) findSlowConsumers() {
 		}
 		expected := *q.policy.SlowConsumerThreshold * float64(elapsed) / 1000
 		acked, hadWork := consumer.pace.acks, consumer.pace.hadWork
-		backlog := float64(consumer.unacked) + float64(q.waiting)/float64(len(q.consumers))
+		backlog := float64(consumer.unacked)
+		// What waits although this consumer has room is not for it.
+		if consumer.next == nil && !consumer.parked {
+			backlog += float64(q.waiting) / float64(len(q.consumers))
+		}
 		consumer.pace = pace{since: q.now, hadWork: backlog > 0}
 		q.wakeAt(q.now + max(period, 1))
 		if consumer.browsing || !hadWork || float64(acked) >= expected || float64(acked)+backlog < expected {

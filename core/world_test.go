@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -282,11 +283,16 @@ func texts(words string) (models []message.Message) {
 	return models
 }
 
+func padded(number, length int) []byte {
+	digits := strconv.Itoa(number)
+	return []byte(digits + strings.Repeat(" ", max(length-len(digits), 0)))
+}
+
 // numbered makes count messages whose bodies start with their number.
 func numbered(count, bodyBytes int, change func(index int, model *message.Message)) []message.Message {
 	models := make([]message.Message, count)
 	for index := range models {
-		models[index] = message.Message{Body: fmt.Appendf(nil, "%-*d", bodyBytes, index), Durable: true}
+		models[index] = message.Message{Body: padded(index, bodyBytes), Durable: true}
 		if change != nil {
 			change(index, &models[index])
 		}
@@ -360,7 +366,8 @@ func (r *reader) read() {
 }
 
 func text(delivery core.Delivery) string {
-	return string(bytes.TrimSpace(delivery.Envelope.Body))
+	word, _, _ := bytes.Cut(delivery.Envelope.Body, []byte(" "))
+	return string(word)
 }
 
 // take returns the deliveries since the last call, which must have these bodies.
