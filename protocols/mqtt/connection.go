@@ -23,6 +23,7 @@ type connection struct {
 	input
 	output
 	publisher
+	retaining
 	subscriber
 
 	// cause is why the connection is closing, unless the client said goodbye.
@@ -40,6 +41,8 @@ type connection struct {
 	offLoop     atomic.Bool
 	lingerMutex sync.Mutex
 	lingers     bool
+	// blockedBytes is its part of the protocol's lingeringBytes.
+	blockedBytes int64
 }
 
 // roundsPerPass lets a pass finish the work that it causes, without holding its event loop for long.
@@ -49,10 +52,13 @@ func (c *connection) Flush() {
 	if c.finished {
 		return
 	}
+	c.resumeRetaining()
 	c.runCore()
+	var paused bool
 	for round := 1; ; round++ {
 		c.stirred = false
 		c.resumeInput()
+		paused = c.stall != nil && !c.readAhead()
 		c.release()
 		c.deliver()
 		c.startSync()
@@ -66,17 +72,22 @@ func (c *connection) Flush() {
 		}
 	}
 	c.release()
+	c.pauseRetaining()
 	// A closing client still gets the answers that it has earned.
 	if c.closing && !c.awaitsDisk() {
 		c.close()
 		return
 	}
-	c.transport.PauseReading(c.stalled || c.client.Congested() || len(c.deferred) > 4*maxDeferredBytes)
+	c.transport.PauseReading(paused || c.client.Congested() || len(c.deferred) > 4*maxDeferredBytes)
 }
 
 func (c *connection) runCore() {
 	c.news.Store(false)
 	c.client.Run()
+	if c.holdsOrder {
+		c.pauseRetaining()
+		c.resumeRetaining()
+	}
 }
 
 func (c *connection) TimedOut() {
@@ -93,7 +104,8 @@ func (c *connection) Shutdown() {
 	if !c.closing {
 		c.closing, c.cause = true, refusal(packet.ServerShuttingDown, "the broker is stopping")
 	}
-	c.client.Run()
+	c.resumeRetaining()
+	c.runCore()
 	c.release()
 	c.close()
 }
@@ -136,13 +148,14 @@ func (c *connection) close() {
 }
 
 // finish gives up the session. The connection then lingers until the core has
-// confirmed its will and its stored QoS 2 publishes, which the client's next
-// connection must not overtake.
+// confirmed its will and its stored QoS 2 publishes and routed its retained ones,
+// which the client's next connection must not overtake.
 func (c *connection) finish() {
 	if c.finished {
 		return
 	}
 	c.finished = true
+	c.resumeRetaining()
 	c.abandonInput()
 	c.endStream()
 	c.deferred = nil
@@ -153,6 +166,7 @@ func (c *connection) finish() {
 
 	c.lingerMutex.Lock()
 	defer c.lingerMutex.Unlock()
+	defer c.pauseRetaining()
 	c.offLoop.Store(true)
 	c.closeConsumers()
 	c.session.disconnectedAt = nowMilliseconds()
@@ -163,31 +177,12 @@ func (c *connection) finish() {
 	if !ending {
 		c.client.Write(c.session.record())
 	}
-	c.client.Run()
-	c.lingers = c.awaited > 0
+	c.runCore()
+	c.lingers = c.mustLinger() && c.findRoomToLinger()
 	c.protocol.vacate(c, c.lingers)
 	if !c.lingers {
 		c.client.Close(false)
 	}
-}
-
-// publishWill sends a will, if there is one, whose connection is gone. The caller
-// has counted it as lingering in the seat.
-func (p *protocol) publishWill(of *seat, due *will) {
-	if due == nil {
-		return
-	}
-	c := &connection{protocol: p, seat: of, finished: true, lingers: true}
-	c.lingerMutex.Lock()
-	defer c.lingerMutex.Unlock()
-	c.offLoop.Store(true)
-	c.client = p.broker.Connect(core.ClientOptions{Protocol: protocolName, Wake: c.wake})
-	c.client.Identify("", of.clientID)
-	p.mutex.Lock()
-	p.lingering[c] = struct{}{}
-	p.mutex.Unlock()
-	c.sendWill(due)
-	c.linger(false)
 }
 
 // wake may be called from any goroutine.
@@ -202,22 +197,4 @@ func (c *connection) wake() {
 		defer c.lingerMutex.Unlock()
 		c.linger(false)
 	}()
-}
-
-func (c *connection) stopLingering() {
-	c.lingerMutex.Lock()
-	defer c.lingerMutex.Unlock()
-	c.linger(true)
-}
-
-// linger is a pass of a connection that has finished. The caller holds lingerMutex.
-func (c *connection) linger(last bool) {
-	if !c.lingers {
-		return
-	}
-	if c.client.Run(); c.awaited == 0 || last {
-		c.lingers = false
-		c.client.Close(false)
-		c.protocol.endLingering(c)
-	}
 }

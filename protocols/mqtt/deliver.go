@@ -332,7 +332,7 @@ func (c *connection) retainedGoFirst(sub *subscription, next *envelope.Envelope)
 
 func (c *connection) deliverRetained() (more bool) {
 	sub := c.session.walks[0]
-	if sub.options.QoS > 0 && c.windowFull() {
+	if sub.walk.held || sub.options.QoS > 0 && c.windowFull() {
 		return false
 	}
 	kept, done := sub.walk.next()

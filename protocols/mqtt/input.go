@@ -3,6 +3,7 @@ package mqtt
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
 )
@@ -17,12 +18,17 @@ type input struct {
 	// While stalled, it is all the input that waits.
 	partial     []byte
 	neededBytes int
-	stalled     bool
+	stall       *stall
 }
 
 func (c *connection) Receive(data []byte) {
+	if c.finished || c.closing {
+		return
+	}
+	c.resumeRetaining()
+	defer c.pauseRetaining()
 	for len(c.partial) > 0 && len(data) > 0 && !c.closing {
-		if c.stalled {
+		if c.stall != nil {
 			c.partial = append(c.partial, data...)
 			return
 		}
@@ -38,9 +44,16 @@ func (c *connection) Receive(data []byte) {
 }
 
 func (c *connection) resumeInput() {
-	if c.stalled {
-		c.stalled = false
-		c.partial = c.consume(c.partial)
+	old, waitingBytes := c.stall, len(c.partial)
+	if old == nil || c.closing {
+		return
+	}
+	c.stall = nil
+	if c.partial = c.consume(c.partial); c.stall == nil {
+		return
+	}
+	if c.stall.nextWake = old.nextWake; len(c.partial) == waitingBytes {
+		c.stall = old
 	}
 }
 
@@ -48,7 +61,11 @@ func (c *connection) abandonInput() {
 	if c.upload != nil && c.upload.send.Upload != nil {
 		c.upload.send.Upload.Abort()
 	}
-	c.partial, c.upload = nil, nil
+	if c.stall != nil && c.greeted {
+		c.protocol.broker.Log().Warn("an MQTT connection ended while packets waited their turn; they were neither taken nor acknowledged",
+			"client", c.seat.clientID, "bytes", len(c.partial))
+	}
+	c.partial, c.upload, c.stall = nil, nil, nil
 }
 
 // consume handles the packets in data, and returns what it could not use yet.
@@ -66,7 +83,7 @@ func (c *connection) consume(data []byte) (rest []byte) {
 			c.neededBytes = size
 			return data
 		case errors.Is(err, errStalled):
-			c.stalled = true
+			c.stall = &stall{since: time.Now()}
 			return data
 		default:
 			c.fail(err)

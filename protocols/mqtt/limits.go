@@ -30,6 +30,11 @@ const (
 	// minRetainedTotalBytes is the room for retained messages, unless half of global-max-size is more.
 	minRetainedTotalBytes = 256 << 20
 
+	// maxReadAheadBytes is how far acks and pings are looked for behind a stalled packet.
+	maxReadAheadBytes = 1 << 20
+	// maxLingeringBytes bounds the blocked publishes of all lingering connections.
+	maxLingeringBytes = 64 << 20
+
 	// Deliveries pause when maxDeferredBytes of output wait for the disk or for a
 	// large payload to pass, and reading does at four times as much.
 	maxDeferredBytes = 256 << 10

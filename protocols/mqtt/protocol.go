@@ -3,8 +3,8 @@
 //
 // A connection belongs to its event loop. A session belongs to the connection
 // that sits in its client id's seat, and to the protocol's mutex while none does.
-// Locks are taken in this order: a lingering connection's, the protocol's, the
-// retained tree's.
+// Locks are taken in this order: a lingering connection's, retainOrder, the
+// protocol's, the retained tree's.
 package mqtt
 
 import (
@@ -23,6 +23,10 @@ const protocolName = "mqtt"
 type protocol struct {
 	broker   *core.Broker
 	retained *retainedTree
+	// retainOrder is explained in retaining.go.
+	retainOrder sync.Mutex
+	// lingeringBytes is what the lingering connections have blocked.
+	lingeringBytes atomic.Int64
 	// timerWork counts the timers that are publishing a will.
 	timerWork sync.WaitGroup
 	// merging counts the connections that read several queues.

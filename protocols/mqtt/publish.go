@@ -25,6 +25,9 @@ type publisher struct {
 	// unconfirmed counts the sends that the core has yet to confirm, unacked those
 	// of them at QoS 1, and awaited those that the connection would linger for.
 	unconfirmed, unacked, awaited int
+	confirmed                     uint64
+	// backlogBytes is what was sent since nothing was unconfirmed.
+	backlogBytes int64
 	// followsLingering is set while an earlier connection of this client may be lingering.
 	followsLingering bool
 }
@@ -40,6 +43,9 @@ type upload struct {
 	send      core.Send
 	leftBytes int
 }
+
+// envelopeOverheadBytes is about what a held message takes beside its own bytes.
+const envelopeOverheadBytes = 256
 
 // A send's tag is its packet id, its QoS and these flags.
 const (
@@ -126,9 +132,11 @@ func (c *connection) admit(send *core.Send, publish *packet.Publish, payload []b
 	head := appendHead(room[:0], publish.QoS, publish.Retain && c.last.to.Kind == message.Topic, publish.Properties)
 	expiresAt := expiryFromNow(publish.ExpirySeconds)
 	tag := uint64(publish.ID) | uint64(publish.QoS)<<tagQoSShift
+	var planned unroutedValue
 	if headRetain(head) {
 		kept := &keptMessage{topic: c.last.topic, head: slices.Clone(head), body: payload, expiresAt: expiresAt}
-		if err := c.protocol.retained.set(c.client, kept); err != nil {
+		var err error
+		if planned, err = c.planRetained(kept); err != nil {
 			return c.answerInTurn(publish, err)
 		}
 		tag |= tagRetained
@@ -141,6 +149,13 @@ func (c *connection) admit(send *core.Send, publish *packet.Publish, payload []b
 		payload = nil
 	}
 	fillSend(send, c.last.to, envelope.New(Codec, head, payload), expiresAt, tag)
+	if tag&tagRetained != 0 {
+		c.retainOnceRouted(planned, send.Envelope)
+		if publish.QoS == 2 && c.session.stored {
+			// After a crash, a stored packet id would make the repeat set nothing.
+			send.Records = []store.Record{planned.value.record}
+		}
+	}
 	return nil
 }
 
@@ -226,11 +241,14 @@ func (c *connection) send(send *core.Send) {
 		}
 		c.session.received[id] = false
 		if c.session.stored {
-			send.Records = []store.Record{c.session.receivedRecord(id)}
+			send.Records = append(send.Records, c.session.receivedRecord(id))
 			send.Tag |= tagAwaited
 		}
 	}
-	c.unconfirmed++
+	if c.unconfirmed++; c.unconfirmed == 1 {
+		c.backlogBytes = 0
+	}
+	c.backlogBytes += send.Envelope.Bytes() + envelopeOverheadBytes
 	if send.Tag&tagAwaited != 0 {
 		c.awaited++
 	}
@@ -248,13 +266,15 @@ func (c *connection) sendWill(due *will) {
 	kept := due.message
 	kept.expiresAt = expiryFromNow(due.expirySeconds)
 	to, _ := destinationOf(kept.topic)
+	var send core.Send
+	fillSend(&send, to, envelope.New(Codec, kept.head, kept.body), kept.expiresAt, tagWill|tagAwaited)
 	if headRetain(kept.head) && to.Kind == message.Topic {
-		if err := c.protocol.retained.set(c.client, &kept); err != nil {
+		if planned, err := c.planRetained(&kept); err == nil {
+			c.retainOnceRouted(planned, send.Envelope)
+		} else {
 			c.protocol.broker.Log().Warn("an MQTT will was not retained", "client", c.seat.clientID, "reason", err.Error())
 		}
 	}
-	var send core.Send
-	fillSend(&send, to, envelope.New(Codec, kept.head, kept.body), kept.expiresAt, tagWill|tagAwaited)
 	c.send(&send)
 }
 
@@ -264,8 +284,10 @@ func (c *connection) Unblocked() {}
 // Confirmed is the core's call.
 func (c *connection) Confirmed(tag uint64, err error) {
 	id, qos := uint16(tag), uint8(tag>>tagQoSShift&3)
+	c.settleRetained()
+	c.confirmed++
 	c.unconfirmed--
-	c.stirred = c.stirred || c.stalled
+	c.stirred = c.stirred || c.stall != nil
 	if tag&tagAwaited != 0 {
 		c.awaited--
 	}

@@ -46,30 +46,58 @@ func newRetainedTree(limitBytes int64) *retainedTree {
 	return &retainedTree{limitBytes: limitBytes, expiring: map[*retainedNode]struct{}{}}
 }
 
-// set replaces a topic's message with a copy of kept, or with none if its body is
-// empty. It writes the record under the lock, so that the disk ends with the same
-// message as the tree whoever publishes at once.
-func (tree *retainedTree) set(client *core.Client, kept *keptMessage) error {
-	record := store.Record{Space: store.MQTTRetainedSpace, Key: kept.topic}
-	var copied *keptMessage
-	if len(kept.body) > 0 {
-		record.Value = encodeRetained(kept)
-		copied, _ = decodeRetained(record.Key, record.Value)
-	}
+// retainedValue is a change to a topic: its record, and its message unless it is cleared.
+type retainedValue struct {
+	record  store.Record
+	message *keptMessage
+}
 
+// newRetainedValue copies kept. An empty body clears the topic.
+func newRetainedValue(kept *keptMessage) retainedValue {
+	value := retainedValue{record: store.Record{Space: store.MQTTRetainedSpace, Key: kept.topic}}
+	if len(kept.body) > 0 {
+		value.record.Value = encodeRetained(kept)
+		value.message, _ = decodeRetained(kept.topic, value.record.Value)
+	}
+	return value
+}
+
+// growth returns what a message would add to the tree, if that fits beside promisedBytes.
+func (tree *retainedTree) growth(kept *keptMessage, promisedBytes int64) (addedBytes int64, err error) {
+	if len(kept.body) == 0 {
+		return 0, nil
+	}
 	tree.mutex.Lock()
 	defer tree.mutex.Unlock()
-	before := tree.sizeBytes
-	node := tree.reach(kept.topic)
-	defer tree.prune(node)
-	if after := tree.sizeBytes + retainedBytes(copied) - retainedBytes(node.message); copied != nil && after > before && after > tree.limitBytes {
-		return refusal(packet.QuotaExceeded, "retained messages take their limit of %d bytes; clear some, or raise global-max-size", tree.limitBytes)
+	node, addedBytes := &tree.root, retainedBytes(kept)
+	for level := range strings.SplitSeq(kept.topic, "/") {
+		if node != nil {
+			node = node.child(level)
+		}
+		if node == nil {
+			addedBytes += int64(len(level) + overheadBytes)
+		}
 	}
-	if copied != nil || node.message != nil {
-		client.Write(record)
-		tree.put(node, copied)
+	if node != nil {
+		addedBytes = max(addedBytes-retainedBytes(node.message), 0)
 	}
-	return nil
+	if addedBytes > 0 && tree.sizeBytes+promisedBytes+addedBytes > tree.limitBytes {
+		return 0, refusal(packet.QuotaExceeded, "retained messages take their limit of %d bytes; clear some, or raise global-max-size", tree.limitBytes)
+	}
+	return addedBytes, nil
+}
+
+// set writes the record under the lock, so that the disk ends with the same message
+// as the tree even if the sweeper runs at once.
+func (tree *retainedTree) set(client *core.Client, value retainedValue) {
+	tree.mutex.Lock()
+	defer tree.mutex.Unlock()
+	node := tree.reach(value.record.Key)
+	if value.message != nil || node.message != nil {
+		client.Write(value.record)
+		tree.put(node, value.message)
+	}
+	tree.prune(node)
 }
 
 // restore adds a message at start-up, whatever the limit has become.

@@ -173,9 +173,7 @@ func TestWalkFindsWhatStaysWhileTheTreeChanges(t *testing.T) {
 		all := map[string]bool{}
 		set := func(topic, body string) {
 			all[topic] = true
-			if err := tree.set(client, &keptMessage{topic: topic, head: appendHead(nil, 0, true, nil), body: []byte(body)}); err != nil {
-				t.Fatal(err)
-			}
+			tree.set(client, newRetainedValue(&keptMessage{topic: topic, head: appendHead(nil, 0, true, nil), body: []byte(body)}))
 		}
 		filter := someFilters.Draw(t, "filter")
 		owed := map[string]bool{}

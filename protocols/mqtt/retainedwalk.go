@@ -18,6 +18,8 @@ type retainedWalk struct {
 	startedAt int64
 	// fresh says that the subscription began with the walk, so its queue has nothing older.
 	fresh bool
+	// held says that the walk must not start yet.
+	held bool
 
 	// node was visited last, and is nil at the end.
 	node  *retainedNode

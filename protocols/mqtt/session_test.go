@@ -159,7 +159,8 @@ func FuzzSession(f *testing.F) {
 		for _, w := range wires {
 			if c := w.session.(*connection); !c.inPayload() {
 				for reader := bufio.NewReader(bytes.NewReader(w.output)); ; {
-					if _, err := readPacket(reader, byte(c.peer.Version)); errors.Is(err, io.EOF) {
+					// A takeover may cut a large payload short.
+					if _, err := readPacket(reader, byte(c.peer.Version)); errors.Is(err, io.EOF) || w.closed && errors.Is(err, io.ErrUnexpectedEOF) {
 						break
 					} else if err != nil {
 						t.Errorf("wrote % x: %v", w.output, err)

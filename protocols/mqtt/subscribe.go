@@ -20,6 +20,9 @@ func (c *connection) changeSubscriptions(kind packet.Type, body []byte) error {
 		}
 	}
 	c.target.address = ""
+	if len(c.unrouted) > 0 {
+		c.runCore() // The client's own earlier values count as retained.
+	}
 
 	reasons := make([]packet.Reason, len(filters))
 	var firstRefusal string
@@ -50,6 +53,9 @@ func (c *connection) changeSubscriptions(kind packet.Type, body []byte) error {
 }
 
 func (c *connection) subscribe(filter packet.Filter) (err error) {
+	c.lockOrder()
+	defer c.resumeRetaining()
+	defer c.pauseRetaining()
 	var sub *subscription
 	index, existed := c.session.find(filter.Text)
 	if existed {
@@ -58,9 +64,7 @@ func (c *connection) subscribe(filter packet.Filter) (err error) {
 	} else if sub, err = c.addSubscription(filter); err != nil {
 		return err
 	}
-	if c.session.stored {
-		c.client.Write(c.session.subscriptionRecord(sub))
-	}
+	c.retainRouted()
 
 	handling := filter.Options.RetainHandling
 	if sub.kind == ownFilter && (handling == packet.SendRetained || handling == packet.SendRetainedIfNew && !existed) {
@@ -70,6 +74,18 @@ func (c *connection) subscribe(filter packet.Filter) (err error) {
 		if sub.walk = c.protocol.retained.walk(sub.filter); sub.walk != nil {
 			sub.walk.fresh = fresh
 			c.session.walks = append(c.session.walks, sub)
+		}
+	}
+	if c.session.stored {
+		c.client.Write(c.session.subscriptionRecord(sub))
+		if walk := sub.walk; walk != nil {
+			// Older values may be in the session's queues, unseen until they are on disk.
+			walk.held = true
+			c.client.Sync(func(error) {
+				if !c.finished { // Otherwise the session may have a new owner.
+					walk.held, c.stirred = false, true
+				}
+			})
 		}
 	}
 	return nil
@@ -153,6 +169,9 @@ func (c *connection) closeConsumers() {
 	c.suspendFlights()
 	for _, sub := range c.leaving {
 		c.endSubscription(sub)
+	}
+	for _, sub := range c.session.walks {
+		sub.walk.held = false
 	}
 	for _, sub := range c.session.subscriptions {
 		sub.closeConsumer()
