@@ -9,6 +9,11 @@ import (
 	"strings"
 )
 
+// browserHeaders are sent by browsers, and a page cannot remove them. Any one
+// counts, even empty, since a privacy tool may blank or strip those that tell
+// users apart.
+var browserHeaders = []string{"User-Agent", "Accept-Language", "Accept-Encoding", "Cache-Control", "Pragma", "Sec-Fetch-Mode"}
+
 // allowsOrigin decides whether the web page behind a request, if there is one,
 // may open a WebSocket.
 //
@@ -25,9 +30,8 @@ func (port *acceptor) allowsOrigin(request *http.Request) bool {
 	}
 	host := origin.Hostname()
 	dialled := strings.EqualFold(host, (&url.URL{Host: request.Host}).Hostname())
-	// Paho and Netty send the broker's name as their origin. A browser always
-	// sends these headers too, and a page cannot remove them.
-	if dialled && request.UserAgent() == "" && request.Header.Get("Accept-Language") == "" {
+	// Paho and Netty send the broker's name as their origin.
+	if dialled && !slices.ContainsFunc(browserHeaders, func(name string) bool { return request.Header[name] != nil }) {
 		return true
 	}
 	if len(port.allowedOrigins) > 0 {
