@@ -79,6 +79,8 @@ type connection struct {
 	state  state
 	// paused is the session's wish.
 	paused bool
+	// inputEnded says that the socket has nothing more to read.
+	inputEnded bool
 }
 
 // RemoteAddress names the peer.
@@ -118,9 +120,10 @@ func (c *connection) Close() {
 	c.arm()
 }
 
-// resting reports that the session must get no input for now.
+// resting reports that the session must get no input for now. A broken
+// socket holds only what the kernel has already, which is taken now or never.
 func (c *connection) resting() bool {
-	return c.state == open && (c.paused || c.backlogged)
+	return c.state == open && (c.paused || c.backlogged) && (!c.broken || !c.finishes())
 }
 
 // receive is the pass that follows a read.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -123,12 +124,10 @@ func (l *loop) OnTraffic(conn gnet.Conn) gnet.Action {
 }
 
 // OnClose acts on the peer's close. Before our own, we clear the context.
-func (l *loop) OnClose(conn gnet.Conn, _ error) gnet.Action {
+func (l *loop) OnClose(conn gnet.Conn, cause error) gnet.Action {
 	if socket, ok := conn.Context().(*loopSocket); ok {
 		l.attend()
-		socket.unwatch()
-		socket.conn, socket.descriptor = nil, -1
-		socket.release()
+		socket.hungUp(errors.Is(cause, io.EOF))
 		l.serveMailbox()
 	}
 	return gnet.None

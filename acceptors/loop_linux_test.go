@@ -57,7 +57,11 @@ func TestParkingLeaksNoDescriptor(t *testing.T) {
 	newRig(t, onLoop, nil).server.Stop()
 	before := openDescriptors(t)
 	r := newRig(t, onLoop, nil)
+	r.server.mutex.Lock()
+	r.server.finishTimeout = time.Millisecond
+	r.server.mutex.Unlock()
 	for round := range 60 {
+		r.protocol.finishes.Store(round%4 < 2)
 		c := r.connect()
 		c.send("pause\necho paused\n")
 		c.expect("paused")

@@ -97,9 +97,49 @@ func (s *loopSocket) checkSocket() {
 	if s.conn == nil {
 		// Asked for nothing, poll reports errors and hang-ups alone.
 		if count, _ := unix.Poll([]unix.PollFd{{Fd: int32(s.descriptor)}}, 0); count > 0 {
-			s.release()
+			s.salvage()
 		}
 	}
+}
+
+// hungUp runs just before gnet closes its descriptor. If the peer may yet read
+// something, the socket is parked for good.
+func (s *loopSocket) hungUp(orderly bool) {
+	s.unwatch()
+	conn := s.conn
+	s.conn, s.descriptor = nil, -1
+	if orderly && !s.broken && s.held == nil && (s.finishes() || s.unsent() > 0) {
+		if parked, err := conn.Dup(); err == nil {
+			s.descriptor = parked
+			if s.watch(); s.state != closed {
+				s.endInput()
+			}
+			return
+		}
+	}
+	s.salvage()
+}
+
+// salvage ends a dead socket that gnet does not have, once a Finisher has had
+// what arrived. The kernel's receive buffer bounds that.
+func (s *loopSocket) salvage() {
+	if s.finishes() {
+		s.writeFailed()
+		s.inputEnded = true
+		if held := s.held; held != nil {
+			s.held = nil
+			s.receive(held)
+		}
+		buffer := make([]byte, maxReadBytes)
+		for s.state == open && s.descriptor >= 0 {
+			count, _ := unix.Read(s.descriptor, buffer)
+			if count <= 0 {
+				break
+			}
+			s.receive(buffer[:count])
+		}
+	}
+	s.release()
 }
 
 func (s *loopSocket) watch() {
@@ -154,7 +194,7 @@ func (s *loopSocket) stopReading() {
 }
 
 func (s *loopSocket) resumeReading() {
-	if s.conn != nil || s.rejoining {
+	if s.conn != nil || s.rejoining || s.inputEnded {
 		return
 	}
 	s.rejoining = true
@@ -231,6 +271,9 @@ func (s *loopSocket) upgrade(received []byte) bool {
 
 func (s *loopSocket) closeWrite() {
 	_ = unix.Shutdown(s.descriptor, unix.SHUT_WR)
+	if s.inputEnded {
+		s.release()
+	}
 }
 
 func (s *loopSocket) destroy() {

@@ -17,23 +17,36 @@ import (
 type lineProtocol struct {
 	name   string
 	opened chan *lineSession
+	// finishes makes its sessions protocols.Finishers.
+	finishes atomic.Bool
 }
 
 func (p *lineProtocol) Name() string { return p.name }
 func (p *lineProtocol) Close()       {}
 
 func (p *lineProtocol) Open(transport protocols.Transport) protocols.Session {
-	session := &lineSession{transport: transport, name: p.name}
+	session := &lineSession{transport: transport, name: p.name, finishes: p.finishes.Load()}
 	if p.opened != nil {
 		p.opened <- session
 	}
+	if session.finishes {
+		return finishingSession{session}
+	}
 	return session
+}
+
+type finishingSession struct{ *lineSession }
+
+func (s finishingSession) EndOfInput() {
+	s.enter("EndOfInput")
+	s.say("input ended")
 }
 
 type lineSession struct {
 	transport protocols.Transport
 	name      string
 	partial   []byte
+	finishes  bool
 	closing   bool
 	paused    bool
 	spinning  bool
@@ -93,7 +106,7 @@ func (s *lineSession) enter(method string) {
 
 func (s *lineSession) Receive(data []byte) {
 	s.enter("Receive")
-	if s.paused {
+	if s.paused && !s.finishes {
 		panic("Receive while paused")
 	}
 	s.received.Add(int64(len(data)))

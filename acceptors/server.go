@@ -41,6 +41,7 @@ type Server struct {
 	// loops is nil where no acceptor can use them.
 	loops          *loops
 	maxConnections int
+	finishTimeout  time.Duration
 
 	stopping  chan struct{}
 	stopOnce  sync.Once
@@ -56,10 +57,11 @@ type Server struct {
 // Start binds every configured acceptor and serves them.
 func Start(options Options) (*Server, error) {
 	server := &Server{
-		log:         options.Log,
-		epoch:       time.Now(),
-		stopping:    make(chan struct{}),
-		connections: map[*connection]struct{}{},
+		log:           options.Log,
+		epoch:         time.Now(),
+		finishTimeout: finishTimeout,
+		stopping:      make(chan struct{}),
+		connections:   map[*connection]struct{}{},
 	}
 	for _, config := range options.Config.Acceptors {
 		acceptor, err := listen(server, config, options)

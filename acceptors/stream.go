@@ -59,10 +59,14 @@ func (s *stream) start(received []byte, deadline time.Duration) {
 		s.arm()
 	})
 	s.acceptor.server.working.Go(func() {
-		s.read(received)
+		orderly := s.read(received)
 		s.locked(func() {
-			s.Close()
-			s.endPass()
+			if orderly {
+				s.endInput()
+			} else {
+				s.Close()
+				s.endPass()
+			}
 		})
 		_, _ = io.Copy(io.Discard, s.raw)
 		s.locked(s.endHalf)
@@ -82,7 +86,8 @@ func (s *stream) endHalf() {
 	}
 }
 
-func (s *stream) read(received []byte) {
+// read reports whether it came to an orderly end of the peer's bytes.
+func (s *stream) read(received []byte) (orderly bool) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			// The lock is needed to contain it.
@@ -91,19 +96,19 @@ func (s *stream) read(received []byte) {
 	}()
 	source, ok := s.negotiate(received)
 	if !ok {
-		return
+		return false
 	}
 	buffer := make([]byte, minReadBytes)
 	for {
 		count, err := source.Read(buffer)
 		if count > 0 && !s.pass(buffer[:count]) {
-			return
+			return false
 		}
 		if err != nil {
 			if violation, ok := errors.AsType[webSocketError](err); ok {
 				s.warn("closed a connection that broke the WebSocket protocol", "error", violation)
 			}
-			return
+			return errors.Is(err, io.EOF)
 		}
 		if count == len(buffer) && count < maxReadBytes {
 			buffer = make([]byte, 4*count)
@@ -165,7 +170,10 @@ func (s *stream) pass(data []byte) bool {
 		s.mutex.Lock()
 		// An empty write never waits, and fails after a reset. So does a real one.
 		if s.readingStopped && !s.writing && s.state == open {
-			if _, err := s.raw.Write(nil); err != nil {
+			if _, err := s.raw.Write(nil); err != nil && s.finishes() {
+				s.writeFailed()
+				s.adjust()
+			} else if err != nil {
 				s.release()
 			}
 		}

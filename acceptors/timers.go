@@ -7,7 +7,7 @@ import "time"
 // the server's clock, and zero is off.
 type timers struct {
 	timer *time.Timer
-	// deadline ends the handshake, and later the close.
+	// deadline ends the handshake, and later a Finisher's answers and the close.
 	deadline    time.Duration
 	idleTimeout time.Duration
 	heartbeat   time.Duration
@@ -89,6 +89,11 @@ func (c *connection) checkTimers() {
 	now := c.acceptor.server.now()
 	if c.deadline > 0 && now >= c.deadline {
 		if c.state == open && !c.stopping {
+			if c.inputEnded {
+				c.session.TimedOut()
+				c.Close()
+				return
+			}
 			c.warn("closed a connection that did not finish its handshake within handshake-timeout", "timeout", c.acceptor.handshakeTimeout)
 		}
 		c.release()

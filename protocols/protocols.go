@@ -38,6 +38,17 @@ type Session interface {
 	Closed()
 }
 
+// Finisher is a Session for peers that write all they have and hang up, as shell
+// scripts do. Any other session is closed as soon as its input ends.
+//
+// After a reset, a Finisher receives what had arrived even while it pauses reading.
+type Finisher interface {
+	// EndOfInput says that the peer has closed its sending half and may still be
+	// reading: write the answers that it is owed, and close. If that takes too
+	// long, TimedOut follows.
+	EndOfInput()
+}
+
 // Transport is a connection as its session sees it. Only Wake may be called
 // from outside the session's own methods.
 type Transport interface {

@@ -122,7 +122,26 @@ func (session *session) Flush() {
 	}
 }
 
+// EndOfInput makes the session a protocols.Finisher.
+func (session *session) EndOfInput() {
+	switch {
+	case session.state >= ending:
+	case session.midFrame():
+		// To finish the frame would ack, in auto mode, a message that the peer may never read.
+		session.close()
+	case session.parser.MidFrame():
+		session.refuse(errors.New("the input ended inside a frame; a frame is a command, headers, an empty line, the body and a NUL byte"), nil)
+	default:
+		session.stop()
+		session.owe(answer{afterSync: session.nextSync(), last: true}, nil)
+	}
+}
+
 func (session *session) TimedOut() {
+	if session.state == ending {
+		session.abandon(errors.New("the input has ended, and the frames without a receipt yet still wait for a full address or the disk; they may take effect later"))
+		return
+	}
 	session.abandon(errors.New("no frame or heart-beat came within twice the agreed interval"))
 }
 

@@ -116,6 +116,9 @@ func (parser *Parser) Next(data []byte) (frame *Frame, rest []byte, err error) {
 	return parser.readBody(data)
 }
 
+// MidFrame reports that a frame has begun and not ended.
+func (parser *Parser) MidFrame() bool { return parser.stage != betweenFrames }
+
 // readHead also takes the body where the whole frame lies in data.
 func (parser *Parser) readHead(data []byte) (rest []byte, err error) {
 	room := MaxHeadBytes
