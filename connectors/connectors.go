@@ -116,8 +116,9 @@ type Delivery struct {
 }
 
 // Settler decides what becomes of a delivery. The first call counts and later
-// ones do nothing, so a deferred Nack is a safe default. A browser's deliveries
-// need none.
+// ones do nothing, so a deferred Nack is a safe default. A call whose context has
+// ended already does not count: defer with [context.WithoutCancel]. A browser's
+// deliveries need none.
 type Settler interface {
 	// Ack removes the message from its queue. It does not wait for the disk, so a
 	// crash of the broker just after it may bring the message back.

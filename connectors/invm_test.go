@@ -2,6 +2,7 @@ package connectors_test
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"testing"
 
@@ -71,4 +72,13 @@ func TestStoppingTheBrokerClosesItsConnections(t *testing.T) {
 	h.refused(<-waiting, connectors.ErrClosed)
 	_, err := h.inVM.Connect(h.ctx, connectors.ConnectOptions{})
 	h.refused(err, connectors.ErrClosed)
+}
+
+func TestBlockedSendsDoNotHoldUpALargeOneElsewhere(t *testing.T) {
+	full := settings.AddressSetting{Match: jobs.Name, MaxSizeMessages: new(1), AddressFullPolicy: settings.Block}
+	h := start(t, settings.Config{MinLargeMessageSize: 2 << 20, AddressSettings: []settings.AddressSetting{full}}, false)
+	connection := h.connect()
+	h.send(connection, jobs, "fills it")
+	h.refused(connection.Send(h.briefly(), jobs, message.Message{Body: make([]byte, 2<<20)}), context.DeadlineExceeded)
+	h.must(connection.Send(h.ctx, message.Destination{Name: "elsewhere"}, message.Message{Body: make([]byte, 3<<20)}))
 }

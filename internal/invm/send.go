@@ -198,7 +198,7 @@ func (c *connection) fill(ctx context.Context, upload *core.Upload, outgoing *me
 		}
 		filled := buffer[:carried+count]
 		err := c.until(ctx, &c.ran, func() (bool, error) {
-			if c.client.Congested() {
+			if c.client.DiskBehind() {
 				return false, nil
 			}
 			upload.Write(filled[carried:])
