@@ -256,9 +256,11 @@ func TestDynamicNodeServesAReplyAndEndsWithItsLink(t *testing.T) {
 func TestBareReplyAddressGetsItsTypeForJMS(t *testing.T) {
 	acceptor := settings.Acceptor{URL: "tcp://127.0.0.1:0", MulticastPrefix: []string{"topic/"}}
 	peer := connect(t, start(t, settings.Config{Acceptors: []settings.Acceptor{acceptor}}), "app")
+	peer.receiver(terminus("topic", capabilityTopic), 0)
+	_, dynamic := peer.attach(wire.Attach{Role: wire.Receiver, Source: &wire.Terminus{Dynamic: true}})
 	peer.receiver(terminus("requests", capabilityTopic), 9)
 	sender := peer.sender(terminus("requests"))
-	for replyTo, want := range map[string]int8{"queue": 0, "topic/news": 1} {
+	for replyTo, want := range map[string]int8{"queue": 0, "topic/news": 1, "topic": 1, dynamic.Source.Address: 2} {
 		peer.send(sender, encode(&goamqp.Message{Properties: &goamqp.MessageProperties{ReplyTo: &replyTo}}))
 		equal[any](t, replyTo, peer.receive().message.Annotations[replyTypeAnnotation], want)
 	}

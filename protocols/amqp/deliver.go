@@ -184,15 +184,15 @@ func (consumer *consumer) begin(head []byte, bodyBytes int64) bool {
 	return true
 }
 
-// replyKind takes a bare reply address for a queue. JMS would otherwise give it the
-// type of its consumer, and the reply could go to a topic that nobody reads.
+// replyKind returns what a bare reply address means now. JMS would otherwise give it
+// the type of its consumer, and the reply could go to a topic that nobody reads.
 func (connection *connection) replyKind(head []byte) message.Kind {
 	address := untypedReplyAddress(head)
 	if address == nil {
 		return message.Any
 	}
 	to := connection.withoutPrefix(connection.names.text(address), message.Any)
-	return cmp.Or(to.Kind, message.Queue)
+	return cmp.Or(to.Kind, connection.client.KindOf(to.Name), message.Queue)
 }
 
 func (consumer *consumer) passOver(size, limit uint64) {

@@ -1,0 +1,22 @@
+package core
+
+import "github.com/trivium-mq/trivium/core/message"
+
+// KindOf returns what a bare name means now, or message.Any if there is no such address.
+func (c *Client) KindOf(name string) message.Kind {
+	addressName, _, err := parseName(name)
+	r := &c.broker.registry
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	switch a := r.addresses[addressName]; {
+	case err != nil || a == nil:
+		return message.Any
+	case a.owner != nil && a.anycast:
+		return message.TemporaryQueue
+	case a.owner != nil:
+		return message.TemporaryTopic
+	case a.anycast:
+		return message.Queue
+	}
+	return message.Topic
+}
