@@ -21,7 +21,8 @@ const (
 	addressAllowanceBytes = 64 << 10
 	// evictionAllowanceBytes is what a paging address may take for each pass of
 	// the evictor while memory is full, which ties its producers to the disk's pace.
-	evictionAllowanceBytes = 1 << 20
+	// totalAllowanceBytes is the same for all addresses together.
+	evictionAllowanceBytes, totalAllowanceBytes = 1 << 20, 8 << 20
 	// roomCheckPeriod finds room that no ack announced, such as disk space.
 	roomCheckPeriod = 50 * time.Millisecond
 )
@@ -33,6 +34,7 @@ type flow struct {
 	transactionBytes, orphanBytes, uploadBytes atomic.Int64
 	// evictions counts the evictor's passes.
 	evictions                 atomic.Int64
+	allowance                 allowance
 	evictorSignal, roomSignal chan struct{}
 
 	mutex    sync.Mutex
@@ -47,9 +49,19 @@ type account struct {
 	pagedBytes, pagedMessages, largeBytes atomic.Int64
 	// unpageable is set by a last-value queue, which needs its messages in memory.
 	unpageable, hasWaiters, overfull atomic.Bool
-	// allowanceEnd is the size up to which the address may grow during the
-	// evictor's pass number allowancePass.
-	allowancePass, allowanceEnd atomic.Int64
+	allowance                        allowance
+}
+
+// allowance is the size up to which something may grow during one pass of the evictor.
+type allowance struct {
+	pass, end atomic.Int64
+}
+
+func (granted *allowance) covers(pass, size, growth int64) bool {
+	if granted.pass.Swap(pass) != pass {
+		granted.end.Store(size + growth)
+	}
+	return size < granted.end.Load()
 }
 
 // usage is a change to an account.
@@ -185,10 +197,9 @@ func (a *address) pressure() (action settings.FullPolicy, cause string) {
 }
 
 func (a *address) withinEvictionAllowance(inMemory int64) bool {
-	if pass := a.broker.flow.evictions.Load() + 1; a.allowancePass.Swap(pass) != pass {
-		a.allowanceEnd.Store(inMemory + evictionAllowanceBytes)
-	}
-	return inMemory < a.allowanceEnd.Load()
+	f := &a.broker.flow
+	pass := f.evictions.Load() + 1
+	return f.allowance.covers(pass, f.memoryBytes.Load(), totalAllowanceBytes) && a.allowance.covers(pass, inMemory, evictionAllowanceBytes)
 }
 
 func (a *address) fullError(cause string) error {

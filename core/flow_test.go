@@ -268,3 +268,21 @@ func TestEndedBlockLeavesNoTimerBehind(t *testing.T) {
 		expect(w, "woken", sender.peer.woken.Load(), false)
 	})
 }
+
+func TestManyPagingAddressesTogetherKeepToTheDisksPace(t *testing.T) {
+	inWorld(t, settings.Config{GlobalMaxSize: 1 << 20}, func(w *world) {
+		_, spill := w.watchStores()
+		spill.delay = time.Second
+		sender, body := w.connect().writer(message.Destination{}), make([]byte, 100_000)
+		for index := range 200 {
+			sender.stage(core.Send{To: queue(fmt.Sprint(index % 50))}, message.Message{Body: body})
+			w.settle()
+		}
+		if used := w.broker.MemoryBytes(); used > 10<<20 {
+			t.Errorf("%d bytes in memory", used)
+		}
+		w.pass(5 * time.Minute)
+		expect(w, "confirmed", len(sender.results), 200)
+		w.check(errors.Join(sender.results...))
+	})
+}

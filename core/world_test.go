@@ -399,11 +399,12 @@ func property(delivery core.Delivery, name string) any {
 	return value
 }
 
-// watchedStore counts the entries that are read, and can refuse messages as a full disk does.
+// watchedStore counts the entries that are read, and can treat messages as a full or slow disk does.
 type watchedStore struct {
 	store.Store
 	scanned atomic.Int64
 	refuses atomic.Bool
+	delay   time.Duration
 }
 
 func (s *watchedStore) Scan(id store.QueueID, from, to store.Key, limit store.Limit) ([]store.Entry, bool, error) {
@@ -413,11 +414,14 @@ func (s *watchedStore) Scan(id store.QueueID, from, to store.Key, limit store.Li
 }
 
 func (s *watchedStore) Apply(batch *store.Batch, done func(error)) {
-	if len(batch.Messages) > 0 && s.refuses.Load() {
+	switch {
+	case len(batch.Messages) > 0 && s.refuses.Load():
 		s.Store.Apply(new(store.Batch), func(error) { done(store.ErrFull) })
-		return
+	case len(batch.Messages) > 0 && s.delay > 0:
+		s.Store.Apply(batch, func(err error) { time.AfterFunc(s.delay, func() { done(err) }) })
+	default:
+		s.Store.Apply(batch, done)
 	}
-	s.Store.Apply(batch, done)
 }
 
 // watchStores opens the broker anew, before any client has connected.
