@@ -109,8 +109,13 @@ func (consumer *consumer) Flowed() {
 		return
 	}
 	credit := consumer.transport.Credit()
-	if consumer.current.taken && !consumer.transport.MidDelivery() && credit > 0 {
+	switch waits := consumer.current.taken && !consumer.transport.MidDelivery(); {
+	case waits && credit > 0:
 		credit--
+	case waits && !consumer.browses:
+		// Its credit was withdrawn, and another consumer may have some.
+		consumer.core.Settle(consumer.current.delivery.Ticket, core.Release)
+		consumer.dropCurrent()
 	}
 	consumer.core.SetCredit(credit)
 	if consumer.transport.Draining() || (consumer.detachAtEnd && credit > 0) {
@@ -144,10 +149,7 @@ func (consumer *consumer) Ended(err error) {
 func (consumer *consumer) Detached(ending engine.Ending) {
 	client := consumer.connection.client
 	consumer.dropCurrent()
-	for delivery, kept := range consumer.provisional {
-		kept.transaction.core.Settle(consumer.core, core.Ticket(delivery.Cookie), kept.outcome)
-	}
-	consumer.provisional = nil
+	consumer.provisional = nil // Their transactions keep them.
 	consumer.core.Close(isLoss(ending))
 	if consumer.subscription == "" || !ending.ByPeer || !ending.Closed {
 		consumer.link.Detached(ending)

@@ -274,6 +274,7 @@ func TestDurableSourceOnABareName(t *testing.T) {
 	broker := start(t, settings.Config{})
 	peer := connect(t, broker, "app")
 	peer.put(peer.sender(terminus("queue")), "early")
+	peer.receiver(terminus("elsewhere::named", "queue"), 0)
 	peer.receiver(terminus("topic", capabilityTopic), 0)
 	for name, test := range map[string]struct {
 		source     wire.Terminus
@@ -282,6 +283,9 @@ func TestDurableSourceOnABareName(t *testing.T) {
 		"a": {wire.Terminus{Address: "queue", ExpiryPolicy: "never"}, false},
 		"b": {wire.Terminus{Address: "topic"}, true},
 		"c": {wire.Terminus{Address: "new.queue"}, false},
+		"d": {wire.Terminus{Address: "new.topic", ExpiryPolicy: "never"}, true},
+		"e": {wire.Terminus{Address: "new.topic", ExpiryPolicy: "never"}, true},
+		"f": {wire.Terminus{Address: "named", ExpiryPolicy: "never"}, false},
 	} {
 		test.source.Durable = durableUnsettledState
 		_, reply := peer.attach(wire.Attach{Name: name, Role: wire.Receiver, Source: &test.source})

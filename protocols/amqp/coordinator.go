@@ -99,7 +99,7 @@ func (coordinator *coordinator) discharge(id []byte, fail bool, pending *reply) 
 	case transaction.failure != nil:
 		transaction.rollback()
 		// Not amqp:transaction:rollback, which Qpid JMS takes here for "in doubt".
-		failure := wire.Errorf(transaction.failure.Condition, "rolled back, because a send failed: %s", transaction.failure.Description)
+		failure := wire.Errorf(transaction.failure.Condition, "rolled back, because a send or an outcome was refused: %s", transaction.failure.Description)
 		client.Sync(func(error) { coordinator.finish(pending, failure) })
 	default:
 		transaction.commit(func(err error) { coordinator.finish(pending, err) })

@@ -108,7 +108,11 @@ func (consumer *consumer) load() bool {
 	wrapped := current.delivery.Envelope
 	if wrapped.Large != nil {
 		ready, err := consumer.loadLarge()
-		if err != nil {
+		switch {
+		case errors.Is(err, core.ErrNotFound) && !current.loaded:
+			// Another consumer has had it: this one browses, or was past ack-timeout.
+			consumer.skip()
+		case err != nil:
 			// Qpid JMS cannot take an aborted delivery, so the link has to go.
 			failure := wire.Errorf(wire.InternalError, "cannot read a large message: %v", err)
 			consumer.connection.log().Warn("Detached an AMQP consumer", "error", failure, "queue", consumer.core.Queue())
@@ -200,6 +204,10 @@ func (consumer *consumer) passOver(size, limit uint64) {
 		consumer.core.Reject(consumer.current.delivery.Ticket,
 			fmt.Sprintf("the message has %d bytes, and its AMQP consumer takes at most %d", size, limit))
 	}
+	consumer.skip()
+}
+
+func (consumer *consumer) skip() {
 	consumer.dropCurrent()
 	consumer.Flowed() // The core has counted credit that the link did not use.
 }

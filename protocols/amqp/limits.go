@@ -47,6 +47,8 @@ const (
 	// allows fewer, so only a browser, or a link that has ignored the ack timeout
 	// again and again, gets this far. Its further outcomes are then not heard.
 	maxUnsettled = 1 << 18
+	// maxProvisional, with the core's bound on unacked messages, stays below maxUnsettled.
+	maxProvisional = 1 << 17
 	// turnBytes is what one link writes before the next has its turn.
 	turnBytes = 64 << 10
 

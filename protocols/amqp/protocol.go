@@ -77,8 +77,9 @@ type linkKey struct {
 type claim struct {
 	key  linkKey
 	link *link
-	// successor, under the protocol's lock, is the link that waits for this one to end.
-	successor *link
+	// Under the protocol's lock, the claims of one key form a chain in which each
+	// waits for the end of all before it.
+	predecessor, successor *claim
 }
 
 // claim gives a link its key, and returns the link that had it, if any. Once that
@@ -87,17 +88,32 @@ func (protocol *protocol) claim(claim *claim) (previous *link) {
 	protocol.mutex.Lock()
 	defer protocol.mutex.Unlock()
 	if held := protocol.links[claim.key]; held != nil {
-		held.successor, previous = claim.link, held.link
+		held.successor, claim.predecessor, previous = claim, held, held.link
 	}
 	protocol.links[claim.key] = claim
 	return previous
 }
 
+// release returns the link whose wait is over, if any.
 func (protocol *protocol) release(claim *claim) (successor *link) {
 	protocol.mutex.Lock()
 	defer protocol.mutex.Unlock()
-	if protocol.links[claim.key] == claim {
+	before, after := claim.predecessor, claim.successor
+	claim.predecessor, claim.successor = nil, nil
+	if before != nil {
+		before.successor = after
+	}
+	if after != nil {
+		after.predecessor = before
+	}
+	switch {
+	case after != nil && before == nil:
+		return after.link
+	case protocol.links[claim.key] != claim:
+	case before != nil:
+		protocol.links[claim.key] = before
+	default:
 		delete(protocol.links, claim.key)
 	}
-	return claim.successor
+	return nil
 }

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"bytes"
 	"cmp"
 
 	"github.com/trivium-mq/trivium/core"
@@ -12,6 +13,7 @@ import (
 // unsettled. A rollback leaves such a delivery with its consumer (section 4.4.4.2).
 type provisional struct {
 	transaction *transaction
+	promise     core.Promise
 	outcome     core.Outcome
 	stated      wire.Descriptor
 }
@@ -25,13 +27,15 @@ type lateSettlement struct {
 
 func (consumer *consumer) Disposed(delivery engine.Sent, state *wire.State, settled bool) (done bool) {
 	connection, ticket := consumer.connection, core.Ticket(delivery.Cookie)
-	if len(consumer.provisional) > 0 {
-		kept, found := consumer.provisional[delivery]
-		delete(consumer.provisional, delivery)
-		if found && state.Outcome == 0 {
-			kept.transaction.core.Settle(consumer.core, ticket, kept.outcome)
+	if kept, found := consumer.provisional[delivery]; found {
+		stands := state.Outcome == 0 || (bytes.Equal(state.Transaction, kept.transaction.id) && outcomeOf(state) == kept.outcome)
+		if stands && !settled {
+			return false
+		}
+		if delete(consumer.provisional, delivery); stands {
 			return true
 		}
+		kept.promise.Retract()
 	}
 	transactionID := state.Transaction
 	if state.Outcome == 0 {
@@ -58,12 +62,17 @@ func (consumer *consumer) disposeWithin(transaction *transaction, delivery engin
 		consumer.transport.Detach(true, errUnknownTransaction)
 	case settled:
 		transaction.core.Settle(consumer.core, core.Ticket(delivery.Cookie), outcomeOf(state))
+	case len(consumer.provisional) >= maxProvisional:
+		transaction.fail(errTooManyProvisional)
+		return false
 	default:
-		if consumer.provisional == nil {
-			consumer.provisional = map[engine.Sent]provisional{}
+		if promise, made := transaction.core.Promise(consumer.core, core.Ticket(delivery.Cookie), outcomeOf(state)); made {
+			if consumer.provisional == nil {
+				consumer.provisional = map[engine.Sent]provisional{}
+			}
+			consumer.provisional[delivery] = provisional{transaction, promise, outcomeOf(state), state.Outcome}
+			transaction.note(consumer)
 		}
-		consumer.provisional[delivery] = provisional{transaction, outcomeOf(state), state.Outcome}
-		transaction.note(consumer)
 		return false
 	}
 	return true

@@ -18,6 +18,7 @@ const (
 	capabilityGlobal wire.Symbol = "global"
 
 	distributionCopy wire.Symbol = "copy"
+	expiryNever      wire.Symbol = "never"
 	// durableUnsettledState is the terminus durability that JMS asks for.
 	durableUnsettledState = 2
 
@@ -56,6 +57,10 @@ func (link *link) source(request *wire.Attach) (source core.Source, err error) {
 		kind != message.Topic && kind != message.TemporaryTopic
 	if kind == message.Queue || kind == message.TemporaryQueue || namesQueue(source.From) || (terminus.Durable == 0 && !shared) {
 		return source, nil
+	}
+	// This is Proton's DurableSubscription, for which Artemis makes a topic.
+	if kind == message.Any && terminus.ExpiryPolicy == expiryNever && link.connection.client.Unknown(source.From.Name) {
+		source.From.Kind = message.Topic
 	}
 	source.Shared, source.Lifetime = shared, core.Volatile
 	if terminus.Durable != 0 {
@@ -128,7 +133,7 @@ func (link *link) recoverSource(request *wire.Attach) (core.Source, error) {
 	}
 	source.Subscription = name
 	terminus := &wire.Terminus{
-		Address: source.From.Name, Durable: durableUnsettledState, ExpiryPolicy: "never",
+		Address: source.From.Name, Durable: durableUnsettledState, ExpiryPolicy: expiryNever,
 		DistributionMode: distributionCopy, Capabilities: []wire.Symbol{capabilityTopic},
 	}
 	if source.Shared {

@@ -9,7 +9,11 @@ import (
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
 )
 
-var errUnknownTransaction = wire.Errorf(wire.UnknownTransaction, "no such transaction is open on this connection")
+var (
+	errUnknownTransaction = wire.Errorf(wire.UnknownTransaction, "no such transaction is open on this connection")
+	errTooManyProvisional = wire.Errorf(wire.ResourceLimitExceeded,
+		"a link may have %d unsettled outcomes in open transactions; commit sooner", maxProvisional)
+)
 
 // transaction may be used by any link of the connection that declared it.
 type transaction struct {
@@ -17,7 +21,7 @@ type transaction struct {
 	core        *core.Transaction
 	coordinator *coordinator
 	discharged  bool
-	// failure is that of a refused send. Qpid JMS commits regardless, and must not succeed.
+	// failure is that of a refused send or outcome. Qpid JMS commits regardless, and must not succeed.
 	failure *wire.Error
 	// consumers may hold provisional outcomes of this transaction.
 	consumers map[*consumer]bool
@@ -50,8 +54,8 @@ func (transaction *transaction) note(holder *consumer) {
 	transaction.consumers[holder] = true
 }
 
-// end closes the transaction to further work. When committing, it hands the
-// provisional outcomes to the core, and returns their deliveries.
+// end closes the transaction to further work. When committing, it returns the
+// deliveries with provisional outcomes; otherwise their consumers keep them.
 func (transaction *transaction) end(committing bool) (settlements []lateSettlement) {
 	transaction.discharged = true
 	delete(transaction.coordinator.open, transaction)
@@ -62,11 +66,12 @@ func (transaction *transaction) end(committing bool) (settlements []lateSettleme
 				continue
 			}
 			delete(consumer.provisional, delivery)
-			if committing {
-				transaction.core.Settle(consumer.core, core.Ticket(delivery.Cookie), kept.outcome)
-				consumer.transport.Forget(delivery.ID)
-				settlements = append(settlements, lateSettlement{consumer.transport, delivery.ID, kept.stated})
+			if !committing {
+				kept.promise.Retract()
+				continue
 			}
+			consumer.transport.Forget(delivery.ID)
+			settlements = append(settlements, lateSettlement{consumer.transport, delivery.ID, kept.stated})
 		}
 	}
 	slices.SortFunc(settlements, func(a, b lateSettlement) int { return cmp.Compare(a.deliveryID, b.deliveryID) })
@@ -88,6 +93,7 @@ func (transaction *transaction) commit(done func(error)) {
 			}
 		}
 		settleBack(settlements)
-		done(err)
+		// The core's next round follows its confirmations of the transaction's sends.
+		transaction.coordinator.connection.client.Post(func() { done(err) })
 	})
 }

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/trivium-mq/trivium/core/settings"
@@ -24,6 +25,12 @@ func (peer *peer) declare(coordinator uint32) []byte {
 func (peer *peer) sendWithin(id []byte, handle uint32, payload []byte) {
 	peer.t.Helper()
 	peer.write(peer.first(wire.Transfer{Handle: handle, State: wire.State{Transaction: id}}, payload))
+}
+
+// promise gives a delivery an outcome and leaves it unsettled, as Proton does in a transaction.
+func (peer *peer) promise(deliveryID uint32, state wire.State) {
+	peer.t.Helper()
+	peer.write((&wire.Disposition{Role: wire.Receiver, First: deliveryID, Last: deliveryID, State: state}).Append(nil, 0))
 }
 
 func TestTransactionCoversSendsAndAcks(t *testing.T) {
@@ -58,7 +65,7 @@ func TestUnsettledAckStaysWithItsConsumerAfterARollback(t *testing.T) {
 	for _, fail := range []bool{true, false} {
 		equal(t, "redelivered", peer.drain(handle, 1), 0)
 		id := peer.declare(coordinator)
-		peer.write((&wire.Disposition{Role: wire.Receiver, First: delivery, Last: delivery, State: wire.State{Outcome: wire.Accepted, Transaction: id}}).Append(nil, 0))
+		peer.promise(delivery, wire.State{Outcome: wire.Accepted, Transaction: id})
 		peer.send(coordinator, discharge(id, fail))
 		if settled := peer.outcome(wire.Accepted, ""); (settled.Role == wire.Sender) == fail || !settled.Settled {
 			t.Fatalf("got %+v", settled)
@@ -99,4 +106,57 @@ func TestCoordinatorRefillsItsCredit(t *testing.T) {
 		peer.send(coordinator, discharge(peer.declare(coordinator), false))
 		peer.outcome(wire.Accepted, "")
 	}
+}
+
+func TestUnsettledAcksOpenTheFairWindowOnArrival(t *testing.T) {
+	const count = 40
+	broker := start(t, settings.Config{})
+	peer := connect(t, broker, "app")
+	coordinator := peer.coordinator()
+	peer.put(peer.sender(terminus("jobs")), slices.Repeat([]string{"job"}, count)...)
+	id := peer.declare(coordinator)
+	peer.receiver(terminus("jobs"), count)
+	for range count {
+		if peer.roundTrip(); peer.count(wire.DescribesTransfer) == 0 {
+			t.Fatal("no message follows, though each so far has its outcome")
+		}
+		peer.promise(peer.receive().DeliveryID, wire.State{Outcome: wire.Accepted, Transaction: id})
+	}
+	awaitMessages(t, broker, "jobs", count)
+	peer.send(coordinator, discharge(id, false))
+	awaitMessages(t, broker, "jobs", 0)
+}
+
+func TestUnsettledAckMayChangeBeforeTheDischarge(t *testing.T) {
+	broker := start(t, settings.Config{})
+	peer := connect(t, broker, "app")
+	coordinator := peer.coordinator()
+	peer.put(peer.sender(terminus("jobs")), "released", "settled", "repeated", "rolled back")
+	kept, undone := peer.declare(coordinator), peer.declare(coordinator)
+	peer.receiver(terminus("jobs"), 9)
+	inKept := wire.State{Outcome: wire.Accepted, Transaction: kept}
+	for range 4 {
+		peer.promise(peer.receive().DeliveryID, inKept)
+	}
+	peer.settle(1, wire.State{})
+	peer.settle(2, inKept)
+	peer.promise(3, wire.State{Outcome: wire.Accepted, Transaction: undone})
+	peer.settle(0, wire.State{Outcome: wire.Released})
+	peer.receiveText("released", 0)
+	peer.send(coordinator, discharge(kept, false))
+	peer.outcome(wire.Accepted, "")
+	peer.send(coordinator, discharge(undone, true))
+	peer.outcome(wire.Accepted, "")
+	awaitMessages(t, broker, "jobs", 2)
+	peer.settle(3, wire.State{Outcome: wire.Released})
+	peer.receiveText("rolled back", 0)
+}
+
+func TestSendsAreAnsweredBeforeTheirCommit(t *testing.T) {
+	peer := connect(t, start(t, settings.Config{}), "app")
+	coordinator, results := peer.coordinator(), peer.sender(terminus("results"))
+	id := peer.declare(coordinator)
+	send := peer.first(wire.Transfer{Handle: results, State: wire.State{Transaction: id}}, text("result"))
+	peer.write(append(send, peer.first(wire.Transfer{Handle: coordinator}, discharge(id, false))...))
+	equal(t, "the delivery answered first", peer.outcome(wire.Accepted, "").First, 1)
 }

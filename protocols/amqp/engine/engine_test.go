@@ -147,3 +147,16 @@ func TestOneOpenDeliveryPinsNoOthers(t *testing.T) {
 		t.Errorf("the widest range finds %v", found)
 	}
 }
+
+func TestSettledDeliveriesCostLaterRangesNothing(t *testing.T) {
+	var session Session
+	link := &Link{Handler: new(end)}
+	for id := range int64(10_000) {
+		session.unsettled.nextID++
+		session.unsettled.add(id, link, 0)
+	}
+	session.receiveDisposition(&wire.Disposition{Role: wire.Receiver, Last: 1<<32 - 1, Settled: true})
+	if left := len(session.unsettled.entries); left != 0 {
+		t.Errorf("the next range walks over %d entries", left)
+	}
+}

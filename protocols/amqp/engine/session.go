@@ -179,6 +179,7 @@ func (session *Session) receiveDisposition(disposition *wire.Disposition) {
 			session.unsettled.forget(entry)
 		}
 	}
+	session.unsettled.closeGaps()
 }
 
 // dispose adds a delivery to the disposition being gathered, or starts another. A

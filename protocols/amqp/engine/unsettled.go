@@ -22,11 +22,16 @@ type entry struct {
 	link   *Link // nil in a gap
 }
 
-func (table *unsettled) add(id int64, link *Link, cookie uint64) {
+// closeGaps keeps a walk over the table as short as its live entries. No walk may be under way.
+func (table *unsettled) closeGaps() {
 	if table.gaps > len(table.entries)/2 {
 		table.entries = slices.DeleteFunc(table.entries, func(entry entry) bool { return entry.link == nil })
 		table.gaps = 0
 	}
+}
+
+func (table *unsettled) add(id int64, link *Link, cookie uint64) {
+	table.closeGaps()
 	table.entries = append(table.entries, entry{id, cookie, link})
 	link.unsettledCount++
 }
