@@ -358,3 +358,16 @@ func TestMessageOverTheReceiversLimitIsDeadLettered(t *testing.T) {
 	peer.receiveText("fits", 0)
 	awaitMessages(t, broker, "DLQ", 2)
 }
+
+// One disposition may copy its reason into thousands of dead letters.
+func TestRejectionReasonIsShortAndValid(t *testing.T) {
+	peer := connect(t, start(t, settings.Config{}), "app")
+	peer.put(peer.sender(terminus("jobs")), "job")
+	peer.receiver(terminus("jobs"), 1)
+	failure := &wire.Error{Condition: "app:bad", Description: "x" + strings.Repeat("é", 50_000)}
+	peer.settle(peer.receive().DeliveryID, wire.State{Outcome: wire.Rejected, Error: failure})
+	peer.receiver(terminus("DLQ"), 1)
+	reason, _ := peer.receive().message.ApplicationProperties[envelope.ReasonProperty].(string)
+	equal(t, "bytes of the reason", len(reason), 1023)
+	equal(t, "a reason that is not UTF-8", rejectionReason(&wire.Error{Description: "bad\xff"}), "bad")
+}

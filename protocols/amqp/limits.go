@@ -19,6 +19,8 @@ const (
 
 	// maxHeadBytes bounds all that comes before a message's body.
 	maxHeadBytes = 256 << 10
+	// maxReasonBytes bounds what one rejection adds to each dead letter of its range.
+	maxReasonBytes = 1 << 10
 	// maxJSONSourceBytes bounds the bodies that are decoded to become JSON.
 	maxJSONSourceBytes = 1 << 20
 

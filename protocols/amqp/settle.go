@@ -3,6 +3,7 @@ package amqp
 import (
 	"bytes"
 	"cmp"
+	"strings"
 
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/protocols/amqp/engine"
@@ -98,7 +99,9 @@ func rejectionReason(failure *wire.Error) string {
 	if failure == nil {
 		return unstated
 	}
-	return cmp.Or(failure.Description, string(failure.Condition), unstated)
+	reason := cmp.Or(failure.Description, string(failure.Condition), unstated)
+	// The copy lets go of the whole description.
+	return strings.Clone(strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], ""))
 }
 
 // awaitSettlements settles back once the acks are on disk, which is what a receiver
