@@ -49,7 +49,7 @@ func (c *connection) readAhead() (more bool) {
 		rest = rest[size:]
 	}
 	if waiting.scannedBytes = len(kept); len(kept)+len(rest) < len(c.partial) {
-		c.partial = append(kept, rest...)
+		c.partial = c.partial[:len(kept)+copy(c.partial[len(kept):], rest)]
 	}
 	return more && len(c.partial) < maxReadAheadBytes
 }
