@@ -130,6 +130,9 @@ func (b *Broker) Config() *settings.Config { return &b.config }
 // Log is rate-limited by message text, so the text must be constant.
 func (b *Broker) Log() *slog.Logger { return b.log }
 
+// DiskFull says that producers are blocked for lack of disk space.
+func (b *Broker) DiskFull() bool { return b.store.Full() }
+
 // Records visits the keyed records of one space. It waits for the disk, and is for start-up.
 func (b *Broker) Records(space store.Space, visit func(key string, value []byte) error) error {
 	return b.store.Records(space, visit)

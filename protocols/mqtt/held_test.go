@@ -135,6 +135,25 @@ func TestRetainedValueFollowsOlderOnesThatAwaitTheDisk(t *testing.T) {
 	}
 }
 
+func TestRetainedValuesWaitWhileTheDiskIsFull(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, settings.Config{MinDiskFree: 1 << 30})
+	s.run("p+\np> PUBLISH topic=old qos=1 retain=1 | old\np< PUBACK")
+	s.files.SetCapacity(1 << 29)
+	brokertest.Eventually(t, "a full disk", s.Core.DiskFull)
+	s.run(`
+		p> PUBLISH topic=old qos=1 retain=1
+		p< PUBACK
+		p> PUBLISH topic=new qos=1 retain=1 | new
+		p< NOTHING
+		a+
+		a> SUBSCRIBE filter=#
+		a< SUBACK
+		a< NOTHING`)
+	s.files.SetCapacity(1 << 40)
+	s.run("p< PUBACK\na< PUBLISH | new")
+}
+
 func TestSharedQueueOfCleanSessionsEndsWithThem(t *testing.T) {
 	const join = `
 		a+

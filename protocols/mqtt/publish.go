@@ -134,6 +134,10 @@ func (c *connection) admit(send *core.Send, publish *packet.Publish, payload []b
 	tag := uint64(publish.ID) | uint64(publish.QoS)<<tagQoSShift
 	var planned unroutedValue
 	if headRetain(head) {
+		if len(payload) > 0 && c.protocol.broker.DiskFull() {
+			// The core holds only messages that have a queue, and a record would draw on the store's reserve.
+			return errStalled
+		}
 		kept := &keptMessage{topic: c.last.topic, head: slices.Clone(head), body: payload, expiresAt: expiresAt}
 		var err error
 		if planned, err = c.planRetained(kept); err != nil {
