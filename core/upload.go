@@ -14,7 +14,7 @@ type Upload struct {
 	size   int64
 
 	mutex   sync.Mutex
-	pending *[]byte
+	pending []*[]byte
 	// complete says that nothing more comes, and finished that the store has it all.
 	complete, durable, aborted bool
 	running, finished          bool
@@ -26,7 +26,10 @@ type Upload struct {
 	writtenBytes int64
 }
 
-var uploadBufferPool = sync.Pool{New: func() any { return new([]byte) }}
+// Chunks of one size never grow, so a stream of them makes no garbage.
+const uploadChunkBytes = 128 << 10
+
+var uploadChunkPool = sync.Pool{New: func() any { return new(make([]byte, 0, uploadChunkBytes)) }}
 
 // NewUpload starts a large body. It ends by Abort, or by being passed to Send.
 func (c *Client) NewUpload() *Upload {
@@ -46,11 +49,16 @@ func (u *Upload) Write(data []byte) {
 	if u.err != nil || u.aborted {
 		return
 	}
-	if u.pending == nil {
-		u.pending, _ = uploadBufferPool.Get().(*[]byte)
-	}
-	*u.pending = append(*u.pending, data...)
 	u.client.uploadBacklog.Add(int64(len(data)))
+	for len(data) > 0 {
+		if len(u.pending) == 0 || len(*u.pending[len(u.pending)-1]) == uploadChunkBytes {
+			fresh, _ := uploadChunkPool.Get().(*[]byte)
+			u.pending = append(u.pending, fresh)
+		}
+		last := u.pending[len(u.pending)-1]
+		taken := min(len(data), uploadChunkBytes-len(*last))
+		*last, data = append(*last, data[:taken]...), data[taken:]
+	}
 	u.start()
 }
 
@@ -99,19 +107,11 @@ func (u *Upload) run() {
 	b := u.client.broker
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	for u.pending != nil {
-		buffer, skip := u.pending, u.err != nil || u.aborted
+	for len(u.pending) > 0 {
+		chunks, skip := u.pending, u.err != nil || u.aborted
 		u.pending = nil
 		u.mutex.Unlock()
-		var err error
-		if !skip {
-			err = u.write(*buffer)
-		}
-		if written := int64(len(*buffer)); u.client.uploadBacklog.Add(-written)+written >= maxUploadBacklogBytes {
-			u.client.mailbox.signal()
-		}
-		*buffer = (*buffer)[:0]
-		uploadBufferPool.Put(buffer)
+		err := u.writeAll(chunks, skip)
 		u.mutex.Lock()
 		if err != nil {
 			u.err = err
@@ -142,6 +142,24 @@ func (u *Upload) run() {
 		u.client.retryHeld()
 	}
 	u.running = false
+}
+
+// writeAll frees the chunks' share of the backlog only at the end, so that a paused
+// connection resumes for more than one read.
+func (u *Upload) writeAll(chunks []*[]byte, skip bool) (err error) {
+	bytes := int64(0)
+	for _, chunk := range chunks {
+		if !skip && err == nil {
+			err = u.write(*chunk)
+		}
+		bytes += int64(len(*chunk))
+		*chunk = (*chunk)[:0]
+		uploadChunkPool.Put(chunk)
+	}
+	if u.client.uploadBacklog.Add(-bytes)+bytes >= maxUploadBacklogBytes {
+		u.client.mailbox.signal()
+	}
+	return err
 }
 
 func (u *Upload) write(data []byte) (err error) {

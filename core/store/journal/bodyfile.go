@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/trivium-mq/trivium/core/store"
+	"github.com/trivium-mq/trivium/core/store/filesystem"
 )
 
 // A body's file is named for its id, and the log has its size. Each block but
@@ -24,6 +25,9 @@ const (
 	storedBlockBytes = blockBytes + 4
 	// transferBlocks lets 256 KiB be read with one call, wherever it starts.
 	transferBlocks = 9
+	// A body is synced as it grows, since the log's syncs would wait for seconds
+	// behind one of gigabytes.
+	bodySyncBytes = 8 << 20
 )
 
 type blockBuffer [fileHeaderBytes + transferBlocks*storedBlockBytes]byte
@@ -81,7 +85,10 @@ func (w *bodyWriter) appendBlocks(out, data []byte) []byte {
 
 func (w *bodyWriter) store(data []byte) error {
 	err := w.body.owner.files.writeAt(w.body.name, data, w.offset)
-	w.offset += uint64(len(data))
+	before := w.offset
+	if w.offset += uint64(len(data)); err == nil && w.offset/bodySyncBytes != before/bodySyncBytes {
+		err = w.body.owner.files.with(w.body.name, filesystem.File.Sync)
+	}
 	return asRefusal(err)
 }
 

@@ -240,7 +240,7 @@ func TestHungDiskHoldsUpNoEventLoop(t *testing.T) {
 	body := storetest.WriteBody(t, s, []byte("large"))
 	writing := make(chan struct{}, 1)
 	disk.Intercept(func(call faulty.Call) error {
-		if call.Operation == faulty.Write && strings.HasSuffix(call.Path, segmentSuffix) {
+		if call.Operation == faulty.Write {
 			signal(writing)
 		}
 		return nil
