@@ -17,8 +17,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxRounds of the mailbox are served before the sockets get another turn.
-const maxRounds = 4
+const (
+	// maxRounds of the mailbox are served before the sockets get another turn.
+	maxRounds = 4
+	// A crowd in the mailbox waits until every readable socket has had its turn,
+	// so that each receiver gets one write for what many senders brought.
+	crowd = 8
+)
 
 // loop is one gnet event loop and its mailbox. Each is a gnet client of its own,
 // so that we choose a socket's loop and a parked one returns to the same.
@@ -34,6 +39,8 @@ type loop struct {
 	rung     bool
 	deferred []*loopSocket
 	serving  []*loopSocket
+	// reading is the socket whose input is being handled.
+	reading *loopSocket
 
 	mutex   sync.Mutex
 	mailbox []*loopSocket
@@ -110,7 +117,13 @@ func (l *loop) OnTraffic(conn gnet.Conn) gnet.Action {
 	l.attend()
 	switch owner := conn.Context().(type) {
 	case *loopSocket:
+		l.reading = owner
 		owner.receive(data)
+		l.reading = nil
+		if l.waiting() >= crowd {
+			l.ring()
+			return gnet.None
+		}
 	case *loop:
 		l.rung = false
 		for _, socket := range l.deferred {
@@ -167,6 +180,12 @@ func (l *loop) attend() {
 	l.mutex.Lock()
 	l.attentive = true
 	l.mutex.Unlock()
+}
+
+func (l *loop) waiting() int {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return len(l.mailbox)
 }
 
 func (l *loop) serveMailbox() {

@@ -71,6 +71,11 @@ func (s *loopSocket) transmit() {
 	if len(data) == 0 || s.full {
 		return
 	}
+	if s.loop.reading == s && s.loop.waiting() > 0 {
+		// The deliveries that this input caused are more urgent than its confirmations.
+		s.Wake()
+		return
+	}
 	count, err := unix.Write(s.descriptor, data)
 	if err != nil && !errors.Is(err, unix.EAGAIN) {
 		s.writeFailed()
