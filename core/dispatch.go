@@ -70,6 +70,7 @@ func (q *queue) dispatch() {
 		}
 		q.catchUp(current)
 		q.advance(current)
+		q.readOn(current)
 	}
 	for _, browser := range q.browsers {
 		q.browse(browser)
@@ -210,7 +211,10 @@ func (q *queue) choose(at place) *Consumer {
 	for index, first := range q.rings {
 		for consumer := first; ; consumer = consumer.next {
 			if !consumer.isBehind(at.lane) && consumer.wants(at, &offered) {
-				q.rings[index] = consumer.next
+				q.rings[index] = consumer
+				if !consumer.window.extendTurn(q.waiting > 1 && offered.envelope.Group == "") {
+					q.rings[index] = consumer.next
+				}
 				return consumer
 			}
 			if consumer.next == first {

@@ -45,6 +45,8 @@ type lane struct {
 	frontier uint64
 	// paged counts the messages that are on disk only.
 	paged int64
+	// lastLoad is the range that was read last, until the frontier has entered it.
+	lastLoad struct{ from, to uint64 }
 	// hint is the index of the node found last, which is mostly the next one wanted.
 	hint int
 }

@@ -47,6 +47,16 @@ func (q *queue) requestLoad(at place) {
 	}
 }
 
+// readOn asks for the next part of a backlog while the last is being delivered.
+func (q *queue) readOn(current *lane) {
+	if last := &current.lastLoad; last.from < current.frontier && current.frontier <= last.to {
+		if at, found := current.at(last.to); found && at.isPaged() {
+			q.requestLoad(at)
+		}
+		last.from, last.to = 0, 0
+	}
+}
+
 // startLoad begins the oldest request that is still needed.
 func (q *queue) startLoad() {
 	for len(q.requests) > 0 && !q.loading && q.retryAt == 0 {
@@ -87,6 +97,7 @@ func (q *queue) load(at place, end, wanted uint64, spilled bool) {
 		return
 	case at.node.slots == nil:
 		q.installSpan(at, reached.Sequence, entries)
+		at.lane.lastLoad.from, at.lane.lastLoad.to = at.sequence, reached.Sequence
 	default:
 		q.installChunk(at, wanted, entries)
 	}
@@ -131,6 +142,7 @@ func (q *queue) scan(from, to store.Key, limit store.Limit, spilled bool) (entri
 				return nil, to, err
 			}
 			loaded.Large = one.Body
+			loaded.Measure()
 			entries = append(entries, entry{one.Key, slot{envelope: loaded, attempts: uint16(one.Attempts), flags: source.flag}})
 		}
 	}

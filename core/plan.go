@@ -27,6 +27,7 @@ type plan struct {
 	messages    []plannedMessage
 	targets     []target
 	targetIndex map[*queue]int
+	lastTarget  int
 	batch       store.Batch
 	spillBatch  store.Batch
 	// spillLost says that the spill store refused its part after the rest was safe.
@@ -101,14 +102,19 @@ func (p *plan) addRecords(records []store.Record) {
 }
 
 func (p *plan) addMessage(sent *envelope.Envelope) (index int) {
+	sent.Measure()
 	added := grow(&p.messages)
 	*added = plannedMessage{envelope: sent, stored: added.stored[:0], spilled: added.spilled[:0]}
 	return len(p.messages) - 1
 }
 
 func (p *plan) assign(message int, q *queue, share *atomic.Int32) {
-	index := len(p.targets) - 1
-	if index < 0 || p.targets[index].queue != q {
+	// The messages of a batch mostly meet the same queues in the same order.
+	index := p.lastTarget + 1
+	if index >= len(p.targets) {
+		index = 0
+	}
+	if len(p.targets) == 0 || p.targets[index].queue != q {
 		var known bool
 		if index, known = p.targetIndex[q]; !known {
 			index, p.targetIndex[q] = len(p.targets), len(p.targets)
@@ -116,6 +122,7 @@ func (p *plan) assign(message int, q *queue, share *atomic.Int32) {
 			*added = target{queue: q, items: added.items[:0]}
 		}
 	}
+	p.lastTarget = index
 	p.targets[index].items = append(p.targets[index].items, item{message: message, share: share})
 	if sent := p.messages[message].envelope; sent.Durable && q.Durable || sent.DeliverAt > p.now {
 		p.awaits++

@@ -5,6 +5,7 @@ import "math"
 const (
 	initialWindow = 4
 	minWindow     = 2
+	maxTurn       = 32
 	// A full window doubles after this long without an ack.
 	quietMilliseconds       = 250
 	windowCheckMilliseconds = 50
@@ -28,6 +29,18 @@ type window struct {
 	batch, batchLimit int
 	lastAckAt         int64
 	quietSince        int64
+	// turn counts the messages that the consumer has had in a row.
+	turn int
+}
+
+// extendTurn reports whether the consumer also gets the next message. One that has
+// proved fast takes a sixteenth of its window at a time, so that a batch costs a
+// few writes and not one for each consumer.
+func (w *window) extendTurn(possible bool) bool {
+	if w.turn++; !possible || w.turn >= min(w.size/16, maxTurn) {
+		w.turn = 0
+	}
+	return w.turn > 0
 }
 
 func newWindow() window {

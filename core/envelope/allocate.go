@@ -11,26 +11,29 @@ type inline[Room any] struct {
 // the runtime's size classes.
 func allocate(size int) (*Envelope, []byte) {
 	switch {
-	case size <= 88:
-		both := new(inline[[88]byte])
+	case size <= 80:
+		both := new(inline[[80]byte])
 		return &both.envelope, both.room[:]
-	case size <= 216:
-		both := new(inline[[216]byte])
+	case size <= 208:
+		both := new(inline[[208]byte])
 		return &both.envelope, both.room[:]
-	case size <= 344:
-		both := new(inline[[344]byte])
+	case size <= 272:
+		both := new(inline[[272]byte])
 		return &both.envelope, both.room[:]
-	case size <= 592:
-		both := new(inline[[592]byte])
+	case size <= 336:
+		both := new(inline[[336]byte])
 		return &both.envelope, both.room[:]
-	case size <= 848:
-		both := new(inline[[848]byte])
+	case size <= 584:
+		both := new(inline[[584]byte])
 		return &both.envelope, both.room[:]
-	case size <= 1232:
-		both := new(inline[[1232]byte])
+	case size <= 840:
+		both := new(inline[[840]byte])
 		return &both.envelope, both.room[:]
-	case size <= 1616:
-		both := new(inline[[1616]byte])
+	case size <= 1224:
+		both := new(inline[[1224]byte])
+		return &both.envelope, both.room[:]
+	case size <= 1608:
+		both := new(inline[[1608]byte])
 		return &both.envelope, both.room[:]
 	}
 	return new(Envelope), make([]byte, size)

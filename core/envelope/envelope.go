@@ -46,6 +46,8 @@ type Envelope struct {
 	// ClosesGroup is set by a group sequence of -1.
 	ClosesGroup bool
 
+	// size is what Measure found, or zero.
+	size  uint32
 	forms atomic.Pointer[forms]
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/trivium-mq/trivium/core/message"
 )
@@ -32,6 +33,20 @@ var errTruncated = errors.New("a stored message is cut short")
 // Bytes is the size of the message without any large body. It is close to the
 // length of the stored form.
 func (envelope *Envelope) Bytes() int64 {
+	if envelope.size != 0 {
+		return int64(envelope.size)
+	}
+	return envelope.addUp()
+}
+
+// Measure makes Bytes a single load. It is for the last goroutine to change the envelope.
+func (envelope *Envelope) Measure() {
+	if size := envelope.addUp(); size <= math.MaxUint32 {
+		envelope.size = uint32(size)
+	}
+}
+
+func (envelope *Envelope) addUp() int64 {
 	size := fixedBytes + len(envelope.Head) + len(envelope.Body) + len(envelope.Address) + len(envelope.Sender) + len(envelope.Group)
 	if envelope.Codec == nil {
 		size += envelope.forms.Load().modelBytes

@@ -17,7 +17,7 @@ import (
 // in: more while collections come quickly, and at least half of the live heap.
 const (
 	minHeadroomBytes = 4 << 20
-	maxHeadroomBytes = 64 << 20
+	maxHeadroomBytes = 32 << 20
 	minGrowthPercent = 50
 
 	busyInterval = 50 * time.Millisecond
