@@ -47,6 +47,8 @@ type Options struct {
 	Duration time.Duration
 	// StallTimeout is how long the run may go without progress. Zero means 10 s.
 	StallTimeout time.Duration
+	// Linger is how long the connections stay after the measurement.
+	Linger time.Duration
 	// Progress, unless nil, is kept up to date during the run.
 	Progress *Progress
 }

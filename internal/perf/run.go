@@ -94,6 +94,7 @@ func (r *run) connect(ctx context.Context) error {
 }
 
 func (r *run) disconnect() {
+	time.Sleep(r.Linger)
 	var leaving sync.WaitGroup
 	for _, consumer := range r.consumers {
 		leaving.Go(consumer.link.Close)

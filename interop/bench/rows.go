@@ -101,6 +101,10 @@ func (r *row) options(on *trial) perf.Options {
 	options.Send, options.Receive = link(r.send), link(r.receive)
 	options.Send.Durable = r.durable
 	options.Receive.Window = 1000
+	if r.durable {
+		// RabbitMQ forgets the acks that a busy quorum queue has not taken when the session ends.
+		options.Linger = 700 * time.Millisecond
+	}
 	return options
 }
 
