@@ -29,8 +29,10 @@ type nodeRecord struct {
 func CheckConfig(config settings.Config) error {
 	queueNames := map[string]bool{}
 	for _, configured := range config.Addresses {
-		if err := checkAddressName(configured.Name); err != nil {
+		if _, queueName, err := parseName(configured.Name); err != nil {
 			return fmt.Errorf("address %q: %w", configured.Name, err)
+		} else if queueName != "" {
+			return fmt.Errorf(`address %q: "::" would name a queue; list the queue under anycast or multicast`, configured.Name)
 		}
 		for _, q := range slices.Concat(configured.Anycast, configured.Multicast) {
 			_, err := parseSelector(q.Filter)

@@ -75,6 +75,14 @@ func TestQualifiedNamesAndQueueFilters(t *testing.T) {
 	})
 }
 
+func TestConfiguredAddressMustBeOneThatClientsCanName(t *testing.T) {
+	for _, name := range []string{"", "a::", "a::b"} {
+		if core.CheckConfig(settings.Config{Addresses: []settings.Address{{Name: name}}}) == nil {
+			t.Errorf("address %q was accepted", name)
+		}
+	}
+}
+
 func TestAutoCreationCanBeOff(t *testing.T) {
 	config := forAll(settings.AddressSetting{AutoCreateQueues: new(false), AutoCreateAddresses: new(false)})
 	config.Addresses = []settings.Address{{Name: "jobs", Anycast: []settings.Queue{{Name: "jobs"}}}}

@@ -145,7 +145,8 @@ func FuzzFiles(f *testing.F) {
 		damaged, names := disk.Kill(), disk.Names(directory)
 		path := filepath.Join(directory, names[int(file)%len(names)])
 		data := damaged.ReadFile(path)
-		start := int(offset) % len(data)
+		// A segment that was being prepared at the kill may be empty.
+		start := int(offset) % max(len(data), 1)
 		if end := start + copy(data[start:], patch); cut {
 			data = data[:end]
 		}
