@@ -257,3 +257,17 @@ func TestLongSearchHoldsUpNoOtherConsumer(t *testing.T) {
 		red.take("red")
 	})
 }
+
+func TestFastConsumersTakeABatchInEvenRuns(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		first, second := w.connect().reader(jobs).acking(), w.connect().reader(jobs).acking()
+		w.put(jobs.From, numbered(2000, 1, nil)...)
+		first.got, second.got = nil, nil
+		w.put(jobs.From, numbered(64, 1, nil)...)
+		if number(first.got[0]) != 0 {
+			first, second = second, first
+		}
+		first.take(numbers(0, 32, 1))
+		second.take(numbers(32, 64, 1))
+	})
+}

@@ -273,3 +273,22 @@ func TestUnawaitedBatchBecomesSafeByItself(t *testing.T) {
 		t.Errorf("found %v", found)
 	}
 }
+
+func TestLargeBodyIsSyncedAsItGrows(t *testing.T) {
+	disk := faulty.New()
+	writer, err := openOn(t, disk, defaultLimits).CreateBody()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Abort()
+	syncs := 0
+	disk.Intercept(func(call faulty.Call) error {
+		if call.Operation == faulty.Sync && strings.HasSuffix(call.Path, bodySuffix) {
+			syncs++
+		}
+		return nil
+	})
+	if _, err := writer.Write(make([]byte, bodySyncBytes*3/2)); err != nil || syncs != 1 {
+		t.Fatalf("%d syncs, error %v", syncs, err)
+	}
+}
