@@ -20,6 +20,38 @@ type (
 	// Divert sends the messages of one address to another.
 	Divert = settings.Divert
 
+	// TLS is one end's certificate and what it trusts.
+	TLS = settings.TLS
+	// Secret is a password, or the file that holds it.
+	Secret = settings.Secret
+	// Logins says who may connect.
+	Logins = settings.Logins
+	// OIDC is an issuer whose tokens serve as passwords.
+	OIDC = settings.OIDC
+	// SecuritySetting gives roles their permissions on the addresses that its Match covers.
+	SecuritySetting = settings.SecuritySetting
+	// ResourceLimit bounds what one user has at a time.
+	ResourceLimit = settings.ResourceLimit
+
+	// Connector names another broker, or this one as others reach it.
+	Connector = settings.Connector
+	// Retry is the back-off of a link between its attempts to connect.
+	Retry = settings.Retry
+	// Bridge moves messages between a queue here and an address on another broker.
+	Bridge = settings.Bridge
+	// Mirror copies queues, messages and acks to another broker.
+	Mirror = settings.Mirror
+	// ClusterConnection makes the broker a node of a cluster.
+	ClusterConnection = settings.ClusterConnection
+	// HAPolicy pairs the broker with another that shares its store.
+	HAPolicy = settings.HAPolicy
+	// DatabaseStore keeps the durable data in PostgreSQL.
+	DatabaseStore = settings.DatabaseStore
+	// Logging shapes the log of trivium run.
+	Logging = settings.Logging
+	// ComponentLevel gives a part of the broker a log level of its own.
+	ComponentLevel = settings.ComponentLevel
+
 	// Size is a number of bytes.
 	Size = settings.Size
 	// FullPolicy says what happens to a message for an address that is full.

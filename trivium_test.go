@@ -127,7 +127,7 @@ func TestAFailedStartIsOneLineAndLeavesNothing(t *testing.T) {
 		"cannot listen on the admin address":   {DataDirectory: free, Admin: trivium.Admin{Listen: strings.TrimPrefix(url, "tcp://")}},
 		"address-settings[0].page-full-policy": {DataDirectory: free, AddressSettings: []trivium.AddressSetting{{Match: "#", PageFullPolicy: trivium.Page}}},
 		`addresses[1]: queue "q"`:              {DataDirectory: free, Addresses: []trivium.Address{{Name: "a"}, {Name: "b", Anycast: []trivium.Queue{{Name: "q", Filter: "a ="}}}}},
-		"both must be PEM":                     {DataDirectory: free, Acceptors: []trivium.Acceptor{{URL: "tls://127.0.0.1:0", CertificateFile: "go.mod", KeyFile: "go.mod"}}},
+		"both must be PEM":                     {DataDirectory: free, Acceptors: []trivium.Acceptor{{URL: "tls://127.0.0.1:0", TLS: trivium.TLS{CertificateFile: "go.mod", KeyFile: "go.mod"}}}},
 	} {
 		if _, err := trivium.Start(config); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %v, want one line with %q", err, want)

@@ -1,6 +1,7 @@
 package acceptors
 
 import (
+	"crypto/x509"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -85,6 +86,9 @@ type connection struct {
 
 // RemoteAddress names the peer.
 func (c *connection) RemoteAddress() string { return c.remote }
+
+// Certificates implements protocols.Transport.
+func (*connection) Certificates() []*x509.Certificate { return nil }
 
 // Options returns the acceptor's settings.
 func (c *connection) Options() *protocols.Options { return &c.acceptor.options }

@@ -128,7 +128,7 @@ func selfSigned(t *testing.T) (settings.Acceptor, *x509.CertPool) {
 	}
 	trusted := x509.NewCertPool()
 	trusted.AppendCertsFromPEM(both)
-	return settings.Acceptor{URL: "tls://127.0.0.1:0", CertificateFile: file, KeyFile: file}, trusted
+	return settings.Acceptor{URL: "tls://127.0.0.1:0", TLS: settings.TLS{CertificateFile: file, KeyFile: file}}, trusted
 }
 
 func TestAClientDoesNotLinkTheBroker(t *testing.T) {

@@ -7,7 +7,10 @@
 // The calls to one session never overlap, and none of them may wait.
 package protocols
 
-import "time"
+import (
+	"crypto/x509"
+	"time"
+)
 
 // Protocol serves one wire protocol for one broker.
 type Protocol interface {
@@ -76,6 +79,8 @@ type Transport interface {
 
 	// RemoteAddress names the peer, for the log.
 	RemoteAddress() string
+	// Certificates is the client's chain as TLS has verified it, or nil.
+	Certificates() []*x509.Certificate
 	// Options are the settings of the acceptor that took the connection.
 	Options() *Options
 }

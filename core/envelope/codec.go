@@ -64,6 +64,11 @@ const (
 	OriginalQueueProperty   = "_AMQ_ORIG_QUEUE"
 	OriginalIDProperty      = "_AMQ_ORIG_MESSAGE_ID"
 	ActualExpiryProperty    = "_AMQ_ACTUAL_EXPIRY"
+	// The stamps, which a sender cannot set while the broker does. A codec keeps its
+	// protocol's own field for the user, such as JMSXUserID, equal to the first.
+	ValidatedUserProperty    = "_AMQ_VALIDATED_USER"
+	ClientIDProperty         = "_TRIVIUM_CLIENT_ID"
+	IngressTimestampProperty = "_AMQ_INGRESS_TIMESTAMP"
 	// ReasonProperty says why a message was dead-lettered. Artemis has none.
 	ReasonProperty = "_TRIVIUM_REASON"
 )

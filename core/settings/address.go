@@ -36,6 +36,8 @@ type AddressSetting struct {
 	RelativeExpiry                     *bool          `yaml:"relative-expiry"`
 	IDCacheSize                        *int           `yaml:"id-cache-size"`
 	UntypedBody                        BodyType       `yaml:"untyped-body"`
+	EnableIngressTimestamp             *bool          `yaml:"enable-ingress-timestamp"`
+	RedistributionDelay                *time.Duration `yaml:"redistribution-delay"`
 
 	FairDispatch            *bool              `yaml:"fair-dispatch"`
 	SlowConsumerThreshold   *float64           `yaml:"slow-consumer-threshold"`
@@ -124,6 +126,8 @@ func DefaultAddressSetting() AddressSetting {
 		RelativeExpiry:                     new(false),
 		IDCacheSize:                        new(20000),
 		UntypedBody:                        BytesBody,
+		EnableIngressTimestamp:             new(false),
+		RedistributionDelay:                new(time.Duration(0)),
 
 		FairDispatch:            new(true),
 		SlowConsumerThreshold:   new(float64(Unlimited)),

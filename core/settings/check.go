@@ -2,11 +2,8 @@ package settings
 
 import (
 	"fmt"
-	"net"
 	"net/url"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -117,13 +114,13 @@ func (check checker) broker(config *Config) {
 	check.period("critical-analyzer-timeout", config.CriticalAnalyzerTimeout, false)
 	check.period("critical-analyzer-check-period", config.CriticalAnalyzerCheckPeriod, false)
 	choice(check, "critical-analyzer-policy", &config.CriticalAnalyzerPolicy, AnalyzerLog, AnalyzerHalt, AnalyzerShutdown)
-	if config.Admin.Enabled() {
-		_, port, err := net.SplitHostPort(config.Admin.Listen)
-		if err == nil {
-			_, err = strconv.ParseUint(port, 10, 16)
-		}
-		check.that(err == nil, "admin.listen", "%q is not an address; write HOST:PORT, as in 127.0.0.1:8161, or off", config.Admin.Listen)
-	}
+	check.admin(&config.Admin)
+	check.logins(config)
+	check.permissions(config)
+	check.links(config)
+	check.cluster(config)
+	check.availability(config)
+	check.logging(&config.Logging)
 }
 
 func (check checker) acceptor(acceptor *Acceptor) {
@@ -134,8 +131,7 @@ func (check checker) acceptor(acceptor *Acceptor) {
 		check.that(acceptor.Protocols[index] != "", "protocols", "has an empty entry; remove it")
 		choice(check, "protocols", &acceptor.Protocols[index], "amqp", "mqtt", "stomp")
 	}
-	check.securityFile("certificate-file", acceptor.CertificateFile, endpoint)
-	check.securityFile("key-file", acceptor.KeyFile, endpoint)
+	check.serverTLS(&acceptor.TLS, endpoint.Secure(), endpoint.Scheme)
 	for _, text := range acceptor.AllowedOrigins {
 		origin, err := url.Parse(text)
 		valid := err == nil && origin.Scheme != "" && origin.Hostname() != "" && (origin.Path == "" || origin.Path == "/")
@@ -145,16 +141,6 @@ func (check checker) acceptor(acceptor *Acceptor) {
 	check.largeMessageSize(acceptor.MinLargeMessageSize)
 	check.that(!slices.Contains(acceptor.AnycastPrefix, ""), "anycast-prefix", "has an empty entry; remove it")
 	check.that(!slices.Contains(acceptor.MulticastPrefix, ""), "multicast-prefix", "has an empty entry; remove it")
-}
-
-func (check checker) securityFile(key, path string, endpoint Endpoint) {
-	if !endpoint.Secure() {
-		check.that(path == "", key, "has no effect on %s://; make the URL tls:// or wss://, or remove it", endpoint.Scheme)
-		return
-	}
-	check.that(path != "", key, "is missing; a %s:// acceptor needs certificate-file and key-file, both PEM", endpoint.Scheme)
-	_, err := os.Stat(path)
-	check.that(err == nil, key, "%w; give the path of a PEM file", err)
 }
 
 func (check checker) addressSetting(setting *AddressSetting) {

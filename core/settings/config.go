@@ -7,7 +7,6 @@ package settings
 
 import (
 	"log/slog"
-	"strings"
 	"time"
 )
 
@@ -54,6 +53,26 @@ type Config struct {
 	AddressSettings []AddressSetting `yaml:"address-settings"`
 	Diverts         []Divert         `yaml:"diverts"`
 
+	Logins           Logins            `yaml:"logins"`
+	SecuritySettings []SecuritySetting `yaml:"security-settings"`
+	ResourceLimits   []ResourceLimit   `yaml:"resource-limit-settings"`
+	// PopulateValidatedUser stamps each message with its sender's user and client id.
+	PopulateValidatedUser bool `yaml:"populate-validated-user"`
+
+	Connectors []Connector `yaml:"connectors"`
+	Bridges    []Bridge    `yaml:"bridges"`
+	Mirrors    []Mirror    `yaml:"mirrors"`
+	// ClusterConnections has at most one entry.
+	ClusterConnections []ClusterConnection `yaml:"cluster-connections"`
+	// ClusterUser and ClusterPassword are the login of the nodes with each other.
+	ClusterUser     string `yaml:"cluster-user"`
+	ClusterPassword Secret `yaml:"cluster-password"`
+
+	HAPolicy      HAPolicy      `yaml:"ha-policy"`
+	DatabaseStore DatabaseStore `yaml:"database-store"`
+
+	Logging Logging `yaml:"logging"`
+
 	// Logger takes the broker's log. Nil means slog's default.
 	Logger *slog.Logger `yaml:"-"`
 }
@@ -74,9 +93,10 @@ type Acceptor struct {
 	URL string `yaml:"url"`
 	// Protocols limits the port to some of amqp, mqtt and stomp.
 	Protocols []string `yaml:"protocols"`
-	// CertificateFile and KeyFile are the PEM files of a tls:// or wss:// acceptor.
-	CertificateFile string `yaml:"certificate-file"`
-	KeyFile         string `yaml:"key-file"`
+	// TLS is for a tls:// or wss:// acceptor.
+	TLS `yaml:",inline"`
+	// ProxyProtocolEnabled expects a load balancer's PROXY header before all else.
+	ProxyProtocolEnabled bool `yaml:"proxy-protocol-enabled"`
 	// AllowedOrigins lists the web pages that may open a WebSocket.
 	AllowedOrigins []string `yaml:"allowed-origins"`
 	// HandshakeTimeout is how long a new connection has to complete its handshake.
@@ -87,17 +107,6 @@ type Acceptor struct {
 	// starts with one of them, and are cut from it.
 	AnycastPrefix   []string `yaml:"anycast-prefix"`
 	MulticastPrefix []string `yaml:"multicast-prefix"`
-}
-
-// Admin is the HTTP port for operators.
-type Admin struct {
-	// Listen is HOST:PORT. Empty or "off" means no admin port.
-	Listen string `yaml:"listen"`
-}
-
-// Enabled reports whether there is an admin port.
-func (admin Admin) Enabled() bool {
-	return admin.Listen != "" && !strings.EqualFold(admin.Listen, "off")
 }
 
 // Address is an address that always exists, with its queues. A list that is

@@ -45,6 +45,10 @@ const (
 	MQTTSessionSpace  Space = 5
 	MQTTFlightSpace   Space = 6
 	MQTTRetainedSpace Space = 7
+	AddressSpace      Space = 2
+	LinkSpace         Space = 8
+	MirrorSpace       Space = 9
+	ClusterSpace      Space = 10
 )
 
 // Record sets a key's value. A nil Value deletes the key.

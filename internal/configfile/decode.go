@@ -87,6 +87,12 @@ func (d *decoder) decode(node ast.Node, path string, target reflect.Value) error
 	if err != nil {
 		return err
 	}
+	if secret, is := target.Addr().Interface().(*settings.Secret); is {
+		if _, nested := node.(ast.MapNode); !nested {
+			secret.Value, err = d.text(node, path)
+			return err
+		}
+	}
 	switch target.Kind() {
 	case reflect.Struct:
 		return d.mapping(node, path, target, map[string]bool{}, 0)

@@ -27,8 +27,8 @@ var sections = []struct {
 
 func keysOf(kind reflect.Type) []string {
 	var keys []string
-	for field := range kind.Fields() {
-		if key := field.Tag.Get("yaml"); key != "-" {
+	for _, field := range reflect.VisibleFields(kind) {
+		if key := field.Tag.Get("yaml"); key != "-" && !field.Anonymous {
 			keys = append(keys, key)
 		}
 	}
@@ -36,9 +36,9 @@ func keysOf(kind reflect.Type) []string {
 }
 
 func fieldOf(target reflect.Value, key string) (reflect.Value, bool) {
-	for field, value := range target.Fields() {
-		if key != "-" && field.Tag.Get("yaml") == key {
-			return value, true
+	for _, field := range reflect.VisibleFields(target.Type()) {
+		if key != "-" && !field.Anonymous && field.Tag.Get("yaml") == key {
+			return target.FieldByIndex(field.Index), true
 		}
 	}
 	return reflect.Value{}, false

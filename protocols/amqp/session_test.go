@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"bytes"
+	"crypto/x509"
 	"log/slog"
 	"slices"
 	"testing"
@@ -52,6 +53,7 @@ func (direct *direct) SetIdleTimeout(timeout time.Duration) { direct.idleTimeout
 func (direct *direct) SetHeartbeat(time.Duration)           {}
 func (direct *direct) Close()                               { direct.closed = true }
 func (direct *direct) RemoteAddress() string                { return "test" }
+func (*direct) Certificates() []*x509.Certificate           { return nil }
 
 func (direct *direct) Options() *protocols.Options {
 	return &protocols.Options{MinLargeMessageBytes: 1000, MaxMessageBytes: 1 << 20}

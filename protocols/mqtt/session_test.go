@@ -3,6 +3,7 @@ package mqtt
 import (
 	"bufio"
 	"bytes"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -53,16 +54,17 @@ func (s *stage) openWire() *wire {
 	return w
 }
 
-func (w *wire) Output() *[]byte              { return &w.output }
-func (w *wire) Writable() bool               { return len(w.output) < 1<<20 }
-func (w *wire) Wake()                        { w.woken.Store(true) }
-func (w *wire) PauseReading(paused bool)     { w.paused = paused }
-func (w *wire) Established()                 {}
-func (w *wire) SetIdleTimeout(time.Duration) {}
-func (w *wire) SetHeartbeat(time.Duration)   {}
-func (w *wire) Close()                       { w.closed = true }
-func (w *wire) RemoteAddress() string        { return "wire" }
-func (w *wire) Options() *protocols.Options  { return &w.options }
+func (w *wire) Output() *[]byte                 { return &w.output }
+func (w *wire) Writable() bool                  { return len(w.output) < 1<<20 }
+func (w *wire) Wake()                           { w.woken.Store(true) }
+func (w *wire) PauseReading(paused bool)        { w.paused = paused }
+func (w *wire) Established()                    {}
+func (w *wire) SetIdleTimeout(time.Duration)    {}
+func (w *wire) SetHeartbeat(time.Duration)      {}
+func (w *wire) Close()                          { w.closed = true }
+func (w *wire) RemoteAddress() string           { return "wire" }
+func (*wire) Certificates() []*x509.Certificate { return nil }
+func (w *wire) Options() *protocols.Options     { return &w.options }
 
 // pass hands over data, and runs passes until no more are asked for.
 func (w *wire) pass(data []byte) {

@@ -3,6 +3,7 @@ package stomp
 import (
 	"bufio"
 	"bytes"
+	"crypto/x509"
 	"errors"
 	"io"
 	"log/slog"
@@ -31,15 +32,16 @@ type wire struct {
 	closed  bool
 }
 
-func (wire *wire) Output() *[]byte             { return &wire.output }
-func (wire *wire) Writable() bool              { return len(wire.output) < wire.room }
-func (wire *wire) PauseReading(paused bool)    { wire.paused = paused }
-func (*wire) Established()                     {}
-func (*wire) SetIdleTimeout(time.Duration)     {}
-func (*wire) SetHeartbeat(time.Duration)       {}
-func (wire *wire) Close()                      { wire.closed = true }
-func (*wire) RemoteAddress() string            { return "wire" }
-func (wire *wire) Options() *protocols.Options { return &wire.options }
+func (wire *wire) Output() *[]byte              { return &wire.output }
+func (wire *wire) Writable() bool               { return len(wire.output) < wire.room }
+func (wire *wire) PauseReading(paused bool)     { wire.paused = paused }
+func (*wire) Established()                      {}
+func (*wire) SetIdleTimeout(time.Duration)      {}
+func (*wire) SetHeartbeat(time.Duration)        {}
+func (wire *wire) Close()                       { wire.closed = true }
+func (*wire) RemoteAddress() string             { return "wire" }
+func (*wire) Certificates() []*x509.Certificate { return nil }
+func (wire *wire) Options() *protocols.Options  { return &wire.options }
 
 func (wire *wire) Wake() {
 	select {
