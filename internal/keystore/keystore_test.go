@@ -15,7 +15,7 @@ import (
 //	server.*  the key "server", signed by "authority", which is also trusted
 //	two.*     the self-signed keys "first" (EC) and "second" (RSA)
 //	trust.*   only "authority", trusted
-const password = "sécurité"
+const password = "changeit"
 
 var formats = []string{".p12", ".jks"}
 
