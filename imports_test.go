@@ -30,7 +30,7 @@ func mayImport(from, to string) bool {
 		own := strings.Split(from+"/", "/")[1]
 		return within(to, "core", "protocols/convert", "protocols/"+own) || to == "protocols"
 	case within(from, "acceptors"):
-		return to == "protocols" || to == "core/settings"
+		return to == "protocols" || to == "core/settings" || to == "internal/certificates"
 	case within(from, "internal/assembly", "internal/brokertest"):
 		return !strings.HasPrefix(to, "protocols/")
 	}

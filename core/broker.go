@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/ratelog"
 	"github.com/trivium-mq/trivium/core/settings"
@@ -31,6 +32,8 @@ type Options struct {
 	// Codecs read the stored messages.
 	Codecs  []envelope.Codec
 	Version string
+	// Authenticator judges logins. Without one, every client is trusted.
+	Authenticator access.Authenticator
 }
 
 // Broker is safe for concurrent use.
@@ -44,10 +47,15 @@ type Broker struct {
 	persistent                      bool
 	maxMemoryBytes, maxMessageBytes int64
 
-	policies   *policies
+	authenticator access.Authenticator
+	guard         atomic.Pointer[guard]
+	roster        roster
+
+	policies   atomic.Pointer[policies]
 	registry   registry
 	flow       flow
 	duplicates duplicates
+	peers      peers
 	drops      [dropCauses]atomic.Int64
 
 	lastMessageID, lastClientID atomic.Uint64
@@ -73,13 +81,15 @@ func Open(options Options) (*Broker, error) {
 		persistent:      options.Spill != nil,
 		maxMemoryBytes:  int64(config.GlobalMaxSize),
 		maxMessageBytes: int64(config.MaxMessageSize),
-		policies:        newPolicies(config.AddressSettings),
+		authenticator:   options.Authenticator,
 		flow:            flow{evictorSignal: make(chan struct{}, 1), roomSignal: make(chan struct{}, 1)},
 		stopping:        make(chan struct{}),
 	}
 	if !b.persistent {
 		b.spill = b.store
 	}
+	b.policies.Store(newPolicies(config.AddressSettings))
+	b.guard.Store(newGuard(&config))
 	b.registry.open(b)
 	// Nanoseconds outrun any rate of messages, so no identifier returns after a restart.
 	b.lastMessageID.Store(uint64(time.Now().UnixNano()))
@@ -182,6 +192,8 @@ func (b *Broker) spawnPaging(job func()) {
 		job()
 	})
 }
+
+func nowMilliseconds() int64 { return time.Now().UnixMilli() }
 
 func applyAndWait(target store.Store, batch *store.Batch) error {
 	done := make(chan error, 1)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/fifo"
 	"github.com/trivium-mq/trivium/core/store"
 )
@@ -36,14 +37,17 @@ type ClientOptions struct {
 // call applies them first, so that a client's operations keep their order.
 // Callbacks run only inside Run, and never after Close.
 type Client struct {
-	broker  *Broker
-	options ClientOptions
-	id      uint64
-	// identity is read by other goroutines, for the log.
-	identity atomic.Pointer[identity]
-	mailbox  mailbox
+	broker      *Broker
+	options     ClientOptions
+	id          uint64
+	connectedAt int64
+	label       atomic.Pointer[label]
+	login
+	mailbox mailbox
 
-	closed bool
+	// standIn takes the place of a missing client id.
+	standIn string
+	closed  bool
 	// dirty says that the store has something of this client's that no Sync has covered.
 	dirty bool
 
@@ -67,10 +71,6 @@ type Client struct {
 	belongings map[belonging]struct{}
 }
 
-type identity struct {
-	user, clientID string
-}
-
 type belonging interface {
 	abandon()
 }
@@ -89,16 +89,15 @@ type syncRequest struct {
 
 var syncPool fifo.Pool[syncRequest]
 
-// Connect returns the handle for a new connection.
+// Connect returns the handle for a new connection, which may do nothing until it has logged in.
 func (b *Broker) Connect(options ClientOptions) *Client {
-	c := &Client{broker: b, options: options, id: b.lastClientID.Add(1)}
+	c := &Client{broker: b, options: options, id: b.lastClientID.Add(1), connectedAt: nowMilliseconds()}
+	c.label.Store(new(label))
+	if b.authenticator == nil {
+		c.who = access.System()
+	}
 	c.mailbox.wake = options.Wake
 	return c
-}
-
-// Identify names the user and the client id, for no-local and for the log.
-func (c *Client) Identify(user, clientID string) {
-	c.identity.Store(&identity{user, clientID})
 }
 
 // ID is unique among the clients since the broker started.
@@ -108,23 +107,18 @@ func (c *Client) ID() uint64 {
 
 // sender is the name by which no-local knows this client's messages.
 func (c *Client) sender() string {
-	known := c.identity.Load()
-	if known == nil {
-		known = new(identity)
+	if known := c.label.Load(); known.clientID != "" {
+		return known.clientID
 	}
-	if known.clientID == "" {
-		known = &identity{known.user, "#" + strconv.FormatUint(c.id, 10)}
-		c.identity.Store(known)
+	if c.standIn == "" {
+		c.standIn = "#" + strconv.FormatUint(c.id, 10)
 	}
-	return known.clientID
+	return c.standIn
 }
 
 func (c *Client) logAttributes() []any {
-	attributes := []any{"protocol", c.options.Protocol, "remote", c.options.RemoteAddress}
-	if known := c.identity.Load(); known != nil {
-		attributes = append(attributes, "client-id", known.clientID, "user", known.user)
-	}
-	return attributes
+	known := c.label.Load()
+	return []any{"protocol", c.options.Protocol, "remote", c.options.RemoteAddress, "client-id", known.clientID, "user", known.user}
 }
 
 func (c *Client) kill(reason error) {
@@ -248,6 +242,7 @@ func (c *Client) Close(lost bool) {
 	}
 	c.closed, c.belongings, c.confirming = true, nil, nil
 	c.syncs.Truncate(0)
+	c.logOut()
 
 	c.lingering.Lock()
 	defer c.lingering.Unlock()

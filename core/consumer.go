@@ -114,7 +114,7 @@ func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, hand
 	if source.WindowBytes > 0 {
 		consumer.maxUnackedBytes = min(consumer.maxUnackedBytes, int64(source.WindowBytes))
 	}
-	if *q.policy.FairDispatch && q.traits.shared && !q.traits.exclusive && !source.Presettled && !source.Browse && q.address.owner == nil {
+	if *q.policy().FairDispatch && q.traits.shared && !q.traits.exclusive && !source.Presettled && !source.Browse && q.address.owner == nil {
 		consumer.window = newWindow()
 	}
 
@@ -134,7 +134,7 @@ func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, hand
 	q.resumeAtBookmark(consumer)
 	q.consumers = append(q.consumers, consumer)
 	c.consumers = append(c.consumers, consumer)
-	if *q.policy.AckTimeout > 0 || *q.policy.SlowConsumerThreshold > 0 {
+	if *q.policy().AckTimeout > 0 || *q.policy().SlowConsumerThreshold > 0 {
 		q.wakeAt(q.now)
 	}
 	return consumer, nil
@@ -325,7 +325,7 @@ func (c *Consumer) Queue() string { return c.queue.Name }
 func (c *Consumer) Kind() message.Kind { return c.queue.kind() }
 
 // RelativeExpiry says that a delivery should carry only its remaining time to live.
-func (c *Consumer) RelativeExpiry() bool { return *c.queue.policy.RelativeExpiry }
+func (c *Consumer) RelativeExpiry() bool { return *c.queue.policy().RelativeExpiry }
 
 // Close gives back what the consumer has not settled, in order. If the connection
 // was lost, what Next had returned counts as a failed attempt.

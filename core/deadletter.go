@@ -21,7 +21,7 @@ type casualty struct {
 
 // deadLetter sends a busy message to the dead-letter address.
 func (q *queue) deadLetter(at place, reason string) {
-	switch *q.policy.DeadLetterAddress {
+	switch *q.policy().DeadLetterAddress {
 	case "":
 		q.drop(at, undeliverable, "reason", reason)
 	case q.Address:
@@ -39,7 +39,7 @@ func (q *queue) expireIfDue(at place) bool {
 	}
 	q.skipsLeft--
 	q.markBusy(at)
-	if target := *q.policy.ExpiryAddress; target == "" || target == q.Address {
+	if target := *q.policy().ExpiryAddress; target == "" || target == q.Address {
 		q.counters.Expired++
 		q.broker.countDrop(expired, "queue", q.Name)
 		q.remove(at)
@@ -94,7 +94,7 @@ func (q *queue) move(dead []casualty) error {
 	moves.atomic = true
 	var deadLetters, expiries route
 	for _, one := range dead {
-		target, path := *q.policy.DeadLetterAddress, &deadLetters
+		target, path := *q.policy().DeadLetterAddress, &deadLetters
 		marks := message.Properties{
 			{Name: envelope.OriginalAddressProperty, Value: one.envelope.Address},
 			{Name: envelope.OriginalQueueProperty, Value: q.Name},
@@ -102,7 +102,7 @@ func (q *queue) move(dead []casualty) error {
 			{Name: envelope.ReasonProperty, Value: one.reason},
 		}
 		if one.expired {
-			target, path = *q.policy.ExpiryAddress, &expiries
+			target, path = *q.policy().ExpiryAddress, &expiries
 			marks = append(marks, message.Property{Name: envelope.ActualExpiryProperty, Value: moves.now})
 		}
 		if path.policy == nil {
@@ -126,7 +126,7 @@ func (q *queue) move(dead []casualty) error {
 	err := moves.executeAndWait()
 	if index := slices.IndexFunc(dead, func(one casualty) bool { return !one.expired }); err == nil && index >= 0 {
 		q.broker.log.Warn("Messages went to the dead-letter address",
-			"queue", q.Name, "dead-letter-address", *q.policy.DeadLetterAddress, "reason", dead[index].reason)
+			"queue", q.Name, "dead-letter-address", *q.policy().DeadLetterAddress, "reason", dead[index].reason)
 	}
 	return err
 }

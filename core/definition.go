@@ -25,6 +25,8 @@ type definition struct {
 	Filter    string        `json:"filter,omitempty"`
 	// AutoCreated lets the queue be deleted when it is not used.
 	AutoCreated bool `json:"auto-created,omitempty"`
+	// Owner is the user whose client created the queue.
+	Owner string `json:"owner,omitempty"`
 	// Expiring says that the backlog found at a restart may hold messages that expire.
 	Expiring bool `json:"expiring,omitempty"`
 

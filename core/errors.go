@@ -23,5 +23,8 @@ var (
 	ErrTooLarge  = errors.New("too large")
 	ErrLimit     = errors.New("limit reached")
 	ErrForbidden = errors.New("not allowed")
-	ErrStopped   = errors.New("the broker is stopping")
+	// ErrLoginEnded and ErrEvicted are reasons for which the core has a connection killed.
+	ErrLoginEnded = fmt.Errorf("%w: the login has ended", ErrForbidden)
+	ErrEvicted    = errors.New("an operator closed the connection")
+	ErrStopped    = errors.New("the broker is stopping")
 )

@@ -138,15 +138,15 @@ func (f *flow) takeOverfull() []*address {
 }
 
 func (a *address) pages() bool {
-	return a.policy.AddressFullPolicy == settings.Page && a.broker.persistent && !a.unpageable.Load()
+	return a.policy().AddressFullPolicy == settings.Page && a.broker.persistent && !a.unpageable.Load()
 }
 
 // excessBytes is how much must be evicted to bring the address within its own limits.
 func (a *address) excessBytes() (excess int64) {
-	if limit := int64(*a.policy.MaxSizeBytes); limit >= 0 {
+	if limit := int64(*a.policy().MaxSizeBytes); limit >= 0 {
 		excess = a.memoryBytes.Load() - limit
 	}
-	if limit := int64(*a.policy.MaxSizeMessages); limit >= 0 {
+	if limit := int64(*a.policy().MaxSizeMessages); limit >= 0 {
 		excess = max(excess, (a.messages.Load()-limit)*envelopeOverheadBytes)
 	}
 	return excess
@@ -154,13 +154,13 @@ func (a *address) excessBytes() (excess int64) {
 
 // hasLimit reports whether the address refuses messages at a limit of its own.
 func (a *address) hasLimit() bool {
-	return *a.policy.PageLimitBytes >= 0 || !a.pages() && (*a.policy.MaxSizeBytes >= 0 || *a.policy.MaxSizeMessages >= 0)
+	return *a.policy().PageLimitBytes >= 0 || !a.pages() && (*a.policy().MaxSizeBytes >= 0 || *a.policy().MaxSizeMessages >= 0)
 }
 
 // pressure says what to do with one more message for the address, and which setting
 // is the cause. No action means that there is room. No cause means a short wait.
 func (a *address) pressure() (action settings.FullPolicy, cause string) {
-	b, rules := a.broker, a.policy
+	b, rules := a.broker, a.policy()
 	if b.store.Full() {
 		return settings.Block, "min-disk-free"
 	}

@@ -81,7 +81,7 @@ func (q *queue) groupKey(sent *envelope.Envelope) (key string, grouped bool) {
 	switch buckets := q.traits.groupBuckets; {
 	case q.traits.exclusive:
 		return "", true
-	case sent.Group == "" || buckets == 0 || !q.traits.shared && q.traits.groupFirstKey == "" && *q.policy.RedeliveryDelay <= 0:
+	case sent.Group == "" || buckets == 0 || !q.traits.shared && q.traits.groupFirstKey == "" && *q.policy().RedeliveryDelay <= 0:
 		return "", false
 	case buckets > 0:
 		return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(sent.Group))) % buckets), true

@@ -57,6 +57,12 @@ func (box *mailbox) take() fifo.List[letter] {
 	return box.letters.Take()
 }
 
+func (box *mailbox) isClosed() bool {
+	box.mutex.Lock()
+	defer box.mutex.Unlock()
+	return box.closed
+}
+
 // close refuses further letters, and sends wake-ups elsewhere.
 func (box *mailbox) close(wake func()) {
 	box.mutex.Lock()

@@ -35,7 +35,7 @@ type entry struct {
 
 func (q *queue) readAheadBytes() int {
 	limit := q.broker.maxMemoryBytes / 16
-	if own := int64(*q.policy.MaxSizeBytes); own >= 0 {
+	if own := int64(*q.policy().MaxSizeBytes); own >= 0 {
 		limit = min(limit, own/4)
 	}
 	return int(min(max(limit, minReadAheadBytes), maxReadAheadBytes))

@@ -188,7 +188,7 @@ func (a *address) rotate(queues []*queue, offered *candidate) *queue {
 }
 
 func (p *plan) dropsFor(a *address) bool {
-	if a.policy.AddressFullPolicy != settings.Drop && a.policy.PageFullPolicy != settings.Drop {
+	if a.policy().AddressFullPolicy != settings.Drop && a.policy().PageFullPolicy != settings.Drop {
 		return false
 	}
 	action, cause := a.pressure()

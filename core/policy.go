@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/trivium-mq/trivium/core/settings"
@@ -30,7 +29,7 @@ type policies struct {
 func newPolicies(blocks []settings.AddressSetting) *policies {
 	all := &policies{blocks: slices.Clone(blocks), base: new(settings.DefaultAddressSetting()), merged: map[string]*policy{}}
 	slices.SortStableFunc(all.blocks, func(a, b settings.AddressSetting) int {
-		return slices.Compare(specificity(a.Match), specificity(b.Match))
+		return wildcard.CompareSpecificity(a.Match, b.Match)
 	})
 	indexes := map[string][]int{}
 	for index, block := range all.blocks {
@@ -40,18 +39,11 @@ func newPolicies(blocks []settings.AddressSetting) *policies {
 	return all
 }
 
-// specificity follows Artemis: an exact name beats a pattern with only *, of which
-// the one whose * comes later wins; those beat patterns with #, of which the longer wins.
-func specificity(match string) []int {
-	words := slices.Collect(wildcard.Words(match))
-	switch {
-	case slices.Contains(words, "#"):
-		return []int{0, len(match)}
-	case slices.Contains(words, "*"):
-		return []int{1, slices.Index(words, "*"), -strings.Count(match, "*")}
-	}
-	return []int{2}
-}
+func (b *Broker) policyOf(addressName string) *policy { return b.policies.Load().of(addressName) }
+
+func (a *address) policy() *policy { return a.rules.Load() }
+
+func (q *queue) policy() *policy { return q.address.rules.Load() }
 
 func (all *policies) of(addressName string) *policy {
 	if len(all.blocks) == 0 {

@@ -27,6 +27,8 @@ type Send struct {
 	To message.Destination
 	// Publish reaches every subscription and one anycast queue, and creates nothing.
 	Publish bool
+	// Relayed keeps the stamps of another broker, if the client may manage this one.
+	Relayed bool
 	Tag     uint64
 	// DuplicateID is the value of envelope.DuplicateIDProperty.
 	DuplicateID string
@@ -81,7 +83,7 @@ func (c *Client) NewProducer(to message.Destination, handler ProducerHandler) (*
 	}
 	p := &Producer{client: c, handler: handler, to: to}
 	if to.Name != "" {
-		if err := c.broker.registry.resolve(&p.route, to, false); err != nil {
+		if err := c.broker.registry.resolve(&p.route, c.who, to, false); err != nil {
 			return nil, err
 		}
 	}
@@ -220,7 +222,7 @@ func (wait *blockWait) goOn(c *Client, full *address, cause string) bool {
 			c.broker.log.Warn("A producer is blocked until there is room",
 				append(c.logAttributes(), "address", full.name, "limit", cause)...)
 		}
-		if timeout := *full.policy.BlockTimeout; timeout > 0 {
+		if timeout := *full.policy().BlockTimeout; timeout > 0 {
 			left := timeout - time.Since(wait.since)
 			if left <= 0 {
 				return false

@@ -37,7 +37,7 @@ func (q *queue) overBound() (cause dropCause, over bool) {
 	if size := q.traits.ringSize; size >= 0 && q.waiting > int64(size) {
 		return ringFull, true
 	}
-	bound := int64(*q.policy.MaxSubscriberBacklog)
+	bound := int64(*q.policy().MaxSubscriberBacklog)
 	bounded := q.Subscription && (q.Lifetime == Volatile || q.BoundedWhenIdle && len(q.consumers) == 0)
 	// One large message may be bigger than the bound without being a backlog.
 	return backlogFull, bounded && bound >= 0 && q.waiting > 1 &&

@@ -19,7 +19,6 @@ import (
 type queue struct {
 	broker  *Broker
 	address *address
-	policy  *policy
 	filter  *selector.Selector
 	traits  traits
 	// addressIndex is the queue's index among those of its address. The registry guards it.

@@ -56,6 +56,11 @@ func CheckConfig(config settings.Config) error {
 			return fmt.Errorf("address settings for %q: %w", block.Match, err)
 		}
 	}
+	for _, setting := range config.SecuritySettings {
+		if err := checkSecurityMatch(setting.Match); err != nil {
+			return fmt.Errorf("security settings for %q: %w", setting.Match, err)
+		}
+	}
 	_, err := parseDiverts(config.Diverts)
 	return err
 }
@@ -118,7 +123,7 @@ func (b *Broker) recoverNodeID() error {
 func (r *registry) addConfigured(stored map[string]definition) error {
 	for _, configured := range r.broker.config.Addresses {
 		multicast := configured.Multicast != nil ||
-			configured.Anycast == nil && r.broker.policies.of(configured.Name).DefaultAddressRoutingType == settings.Multicast
+			configured.Anycast == nil && r.broker.policyOf(configured.Name).DefaultAddressRoutingType == settings.Multicast
 		r.addAddress(configured.Name, multicast).configured = true
 		if configured.Anycast != nil {
 			r.addAddress(configured.Name, false)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/selector"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store"
@@ -27,6 +29,8 @@ type registry struct {
 	patterns    wildcard.Tree[*address]
 	queues      map[string]*queue
 	lastQueueID store.QueueID
+	// owned counts the queues that each user has created.
+	owned map[string]int
 	// diverts are by the address that they take from, and never change.
 	diverts map[string][]divert
 }
@@ -35,7 +39,7 @@ type registry struct {
 type address struct {
 	broker *Broker
 	name   string
-	policy *policy
+	rules  atomic.Pointer[policy]
 	account
 	// turn rotates over the anycast queues.
 	turn atomic.Uint32
@@ -52,7 +56,7 @@ type address struct {
 
 func (r *registry) open(broker *Broker) {
 	r.broker = broker
-	r.addresses, r.queues = map[string]*address{}, map[string]*queue{}
+	r.addresses, r.queues, r.owned = map[string]*address{}, map[string]*queue{}, map[string]int{}
 	// The configuration has been checked.
 	r.diverts, _ = parseDiverts(broker.config.Diverts)
 	r.generation.Store(1)
@@ -77,7 +81,8 @@ func (r *registry) addAddress(name string, multicast bool) *address {
 	a := r.addresses[name]
 	if a == nil {
 		name = strings.Clone(name)
-		a = &address{broker: r.broker, name: name, policy: r.broker.policies.of(name)}
+		a = &address{broker: r.broker, name: name}
+		a.rules.Store(r.broker.policyOf(name))
 		r.addresses[name] = a
 		if wildcard.IsPattern(name) {
 			r.patterns.Set(name, a)
@@ -92,11 +97,12 @@ func (a *address) has(multicast bool) bool {
 }
 
 // provideAddress is addAddress for a client, within what the settings allow.
-func (r *registry) provideAddress(name string, multicast bool) (*address, error) {
+func (r *registry) provideAddress(who *access.Identity, name string, multicast bool) (*address, error) {
 	a := r.addresses[name]
-	allowed := *r.broker.policies.of(name).AutoCreateAddresses || wildcard.IsPattern(name)
+	allowed := *r.broker.policyOf(name).AutoCreateAddresses || wildcard.IsPattern(name)
 	switch {
 	case a != nil && a.has(multicast):
+		return r.addAddress(name, multicast), nil
 	case a != nil && (!allowed || a.owner != nil):
 		return nil, fmt.Errorf("%w: the %s %.200q cannot take the other type", ErrWrongType, typeWord(a.multicast), name)
 	case a != nil:
@@ -108,6 +114,9 @@ func (r *registry) provideAddress(name string, multicast bool) (*address, error)
 		if err := r.checkRoom(len(r.addresses), "addresses"); err != nil {
 			return nil, err
 		}
+	}
+	if err := r.broker.permit(who, access.CreateAddress, name, ""); err != nil {
+		return nil, err
 	}
 	return r.addAddress(name, multicast), nil
 }
@@ -131,8 +140,8 @@ func (r *registry) checkRoom(count int, what string) error {
 }
 
 // provideQueue auto-creates a queue whose name is not known yet on that address.
-func (r *registry) provideQueue(addressName, name string, multicast bool) (*queue, error) {
-	rules := r.broker.policies.of(addressName)
+func (r *registry) provideQueue(who *access.Identity, addressName, name string, multicast bool) (*queue, error) {
+	rules := r.broker.policyOf(addressName)
 	if taken := r.queues[name]; taken != nil {
 		return nil, fmt.Errorf("%w: the name %.200q belongs to a queue of the %s %.200q", ErrWrongType, name, typeWord(taken.Multicast), taken.Address)
 	}
@@ -142,15 +151,22 @@ func (r *registry) provideQueue(addressName, name string, multicast bool) (*queu
 	if a := r.addresses[addressName]; a != nil && a.owner != nil {
 		return nil, fmt.Errorf("%w: a temporary destination takes no named queue", ErrForbidden)
 	}
-	return r.createQueue(definition{Name: name, Address: addressName, Multicast: multicast, AutoCreated: true, Durable: *rules.AutoCreateDurable})
+	return r.createQueue(who, definition{Name: name, Address: addressName, Multicast: multicast, AutoCreated: true, Durable: *rules.AutoCreateDurable})
 }
 
 // createQueue makes a queue for a client.
-func (r *registry) createQueue(defined definition) (*queue, error) {
-	if err := r.checkRoom(len(r.queues), "queues"); err != nil {
+func (r *registry) createQueue(who *access.Identity, defined definition) (*queue, error) {
+	// The owner of a temporary topic was permitted when it created that.
+	if a := r.addresses[defined.Address]; a == nil || a.owner == nil {
+		if err := r.broker.permit(who, creation(defined.Durable), defined.Address, defined.Name); err != nil {
+			return nil, err
+		}
+	}
+	if err := cmp.Or(r.checkRoom(len(r.queues), "queues"), r.checkQuota(who)); err != nil {
 		return nil, err
 	}
-	if _, err := r.provideAddress(defined.Address, defined.Multicast); err != nil {
+	defined.Owner = who.User
+	if _, err := r.provideAddress(who, defined.Address, defined.Multicast); err != nil {
 		return nil, err
 	}
 	return r.addQueue(defined, settings.Queue{})
@@ -173,8 +189,8 @@ func (r *registry) addQueue(defined definition, configured settings.Queue) (*que
 		}
 	}
 	q := &queue{
-		broker: r.broker, address: a, policy: a.policy, filter: filter, definition: defined,
-		traits: newTraits(defined, configured, a.policy), addressIndex: len(a.queues),
+		broker: r.broker, address: a, filter: filter, definition: defined,
+		traits: newTraits(defined, configured, a.policy()), addressIndex: len(a.queues),
 	}
 	if q.traits.lastValueKey != "" {
 		q.lastValues = map[string]Ticket{}
@@ -185,6 +201,7 @@ func (r *registry) addQueue(defined definition, configured settings.Queue) (*que
 		a.anycastQueues++
 	}
 	r.queues[q.Name] = q
+	r.owned[q.Owner]++
 	r.generation.Add(1)
 	return q, nil
 }
@@ -219,6 +236,7 @@ func (r *registry) deleteQueueIf(q *queue, condition func() bool) bool {
 		a.anycast = a.anycastQueues > 0 || a.configured || !a.multicast
 	}
 	delete(r.queues, q.Name)
+	countDown(r.owned, q.Owner)
 	r.generation.Add(1)
 	return true
 }
@@ -228,6 +246,9 @@ func (r *registry) deleteAddress(a *address) {
 		r.deleteQueueIf(a.queues[len(a.queues)-1], func() bool { return true })
 	}
 	delete(r.addresses, a.name)
+	if a.owner != nil && a.multicast {
+		countDown(r.owned, a.owner.label.Load().user)
+	}
 	if wildcard.IsPattern(a.name) {
 		r.patterns.Delete(a.name)
 	}

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/wildcard"
@@ -13,6 +15,8 @@ import (
 // route is where the messages for one destination go, as of a generation of the
 // registry. It belongs to one sender, and its slices are reused.
 type route struct {
+	// who is the sender, whose permissions were checked.
+	who        *access.Identity
 	to         message.Destination
 	publish    bool
 	generation uint64
@@ -42,11 +46,11 @@ type divertRoute struct {
 type reach struct{ anycast, multicast bool }
 
 // resolve brings a route up to date, auto-creating what the destination needs. It locks.
-func (r *registry) resolve(path *route, to message.Destination, publish bool) error {
-	if path.generation == r.generation.Load() && path.to == to && path.publish == publish {
+func (r *registry) resolve(path *route, who *access.Identity, to message.Destination, publish bool) error {
+	if path.generation == r.generation.Load() && path.to == to && path.publish == publish && path.who == who {
 		return nil
 	}
-	path.to, path.publish, path.generation = to, publish, 0
+	path.who, path.to, path.publish, path.generation = who, to, publish, 0
 	addressName, queueName, err := parseName(to.Name)
 	if err != nil {
 		return err
@@ -54,20 +58,25 @@ func (r *registry) resolve(path *route, to message.Destination, publish bool) er
 	if queueName == "" && wildcard.IsPattern(addressName) {
 		return fmt.Errorf("%w: %.200q has a wildcard, so it can be read but not sent to", ErrInvalid, addressName)
 	}
-	r.mutex.RLock()
-	found, err := r.trace(path, addressName, queueName, false)
-	r.mutex.RUnlock()
+	// Under the lock, so that no reload comes between the check and the route's generation.
+	attempt := func(lock sync.Locker, mayCreate bool) (found bool, err error) {
+		lock.Lock()
+		defer lock.Unlock()
+		if err := r.broker.permit(who, access.Send, addressName, queueName); err != nil {
+			return false, err
+		}
+		return r.trace(path, addressName, queueName, mayCreate)
+	}
+	found, err := attempt(r.mutex.RLocker(), false)
 	if !found && err == nil {
-		r.mutex.Lock()
-		_, err = r.trace(path, addressName, queueName, true)
-		r.mutex.Unlock()
+		_, err = attempt(&r.mutex, true)
 	}
 	return err
 }
 
 // trace fills a route. Unless it may create, it reports false when something is missing.
 func (r *registry) trace(path *route, addressName, queueName string, mayCreate bool) (found bool, err error) {
-	path.reset(addressName, r.broker.policies.of(addressName))
+	path.reset(addressName, r.broker.policyOf(addressName))
 	a := r.addresses[addressName]
 	multicast := r.meansTopic(path.to.Kind, addressName)
 	wanted := reach{anycast: !multicast, multicast: multicast || path.to.Kind == message.Any}
@@ -78,7 +87,7 @@ func (r *registry) trace(path *route, addressName, queueName string, mayCreate b
 			if !mayCreate {
 				return false, nil
 			}
-			if q, err = r.provideQueue(addressName, queueName, multicast); err != nil {
+			if q, err = r.provideQueue(path.who, addressName, queueName, multicast); err != nil {
 				return false, err
 			}
 		}
@@ -94,9 +103,9 @@ func (r *registry) trace(path *route, addressName, queueName string, mayCreate b
 	case !mayCreate:
 		return false, nil
 	case multicast:
-		_, err = r.provideAddress(addressName, true)
+		_, err = r.provideAddress(path.who, addressName, true)
 	default:
-		_, err = r.provideQueue(addressName, addressName, false)
+		_, err = r.provideQueue(path.who, addressName, addressName, false)
 	}
 	if err != nil {
 		return false, err
@@ -119,7 +128,7 @@ func (r *registry) meansTopic(kind message.Kind, addressName string) bool {
 	case a != nil && (kind == message.Any || a.owner != nil):
 		return !a.anycast
 	case kind == message.Any:
-		return r.broker.policies.of(addressName).DefaultAddressRoutingType == settings.Multicast
+		return r.broker.policyOf(addressName).DefaultAddressRoutingType == settings.Multicast
 	}
 	return kind == message.Topic || kind == message.TemporaryTopic
 }
@@ -168,7 +177,7 @@ func (path *route) addBranch(a *address, queues []*queue, wanted reach) {
 
 func (r *registry) addDiverts(path *route, mayCreate bool) (found bool, err error) {
 	for index, one := range r.diverts[path.address] {
-		forward := route{to: message.Destination{Name: one.forwardingAddress}}
+		forward := route{who: access.System(), to: message.Destination{Name: one.forwardingAddress}}
 		if found, err := r.trace(&forward, one.forwardingAddress, "", mayCreate); !found {
 			return false, err
 		}
@@ -199,7 +208,7 @@ func (r *registry) resolveLastResort(path *route, addressName string) error {
 		}
 	}
 	a := r.addresses[addressName]
-	path.reset(addressName, a.policy)
+	path.reset(addressName, a.policy())
 	path.addBranch(a, a.queues, reach{true, true})
 	return nil
 }

@@ -43,7 +43,7 @@ func (q *queue) startReaping() {
 // deleteUnusedQueues locks, a queue at a time.
 func (r *registry) deleteUnusedQueues() {
 	for _, q := range r.allQueues() {
-		if q.AutoCreated && *q.policy.AutoDeleteQueues {
+		if q.AutoCreated && *q.policy().AutoDeleteQueues {
 			r.mutex.Lock()
 			r.deleteQueueIf(q, q.hasStayedIdle)
 			r.mutex.Unlock()
@@ -60,7 +60,7 @@ func (q *queue) hasStayedIdle() bool {
 	case q.idle.since == 0 || q.idle.added != q.counters.Added:
 		q.idle = idleness{since: q.now, added: q.counters.Added}
 	default:
-		q.successor = q.now-q.idle.since >= q.policy.AutoDeleteQueuesDelay.Milliseconds()
+		q.successor = q.now-q.idle.since >= q.policy().AutoDeleteQueuesDelay.Milliseconds()
 	}
 	return q.successor
 }
@@ -74,10 +74,10 @@ func (r *registry) deleteUnusedAddresses() {
 	for _, a := range all {
 		r.mutex.Lock()
 		switch {
-		case len(a.queues) > 0 || a.configured || a.owner != nil || !*a.policy.AutoDeleteAddresses:
+		case len(a.queues) > 0 || a.configured || a.owner != nil || !*a.policy().AutoDeleteAddresses:
 		case a.emptySince == 0:
 			a.emptySince = now
-		case now-a.emptySince >= a.policy.AutoDeleteAddressesDelay.Milliseconds():
+		case now-a.emptySince >= a.policy().AutoDeleteAddressesDelay.Milliseconds():
 			r.deleteAddress(a)
 		}
 		r.mutex.Unlock()

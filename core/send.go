@@ -103,7 +103,7 @@ func (pass *routing) route(p *Producer, send *Send) (dealtWith bool) {
 		err = fmt.Errorf("%w: a message of %d bytes, and max-message-size is %d", ErrTooLarge, size, c.broker.maxMessageBytes)
 	}
 	if err == nil {
-		err = c.broker.registry.resolve(&p.route, send.To, send.Publish)
+		err = c.broker.registry.resolve(&p.route, c.who, send.To, send.Publish)
 	}
 	if err != nil && errors.Is(err, ErrTemporaryGone) {
 		c.broker.countDrop(requesterGone, append(c.logAttributes(), "address", send.To.Name)...)
@@ -165,6 +165,9 @@ func (pass *routing) admit(p *Producer, send *Send) (outcome result, dealtWith b
 // accept stamps a message and places it, unless it is a duplicate.
 func (p *plan) accept(c *Client, send *Send, path *route) novelty {
 	sent := send.Envelope
+	if !send.Relayed || !c.manages() {
+		sent = c.stamped(sent, path.policy, p.now)
+	}
 	p.stamp(c, sent, path)
 	if send.DuplicateID != "" {
 		if verdict := p.broker.duplicates.claim(p, path, send.DuplicateID, sent.ID, sent.Durable); verdict != novel {

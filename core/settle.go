@@ -114,14 +114,14 @@ func (q *queue) conclude(at place, outcome Outcome, consumer *Consumer) {
 func (q *queue) fail(at place) {
 	content := at.slot()
 	content.attempts = uint16(min(int(content.attempts)+1, math.MaxUint16))
-	if limit := *q.policy.MaxDeliveryAttempts; limit > 0 && int(content.attempts) >= limit {
+	if limit := *q.policy().MaxDeliveryAttempts; limit > 0 && int(content.attempts) >= limit {
 		q.deadLetter(at, fmt.Sprintf("delivery failed %d times, which is max-delivery-attempts", content.attempts))
 		return
 	}
 	if batch := q.changesFor(content.flags); batch != nil {
 		batch.Attempts = append(batch.Attempts, store.Placement{Position: q.position(at.ticket().key()), Attempts: uint32(content.attempts)})
 	}
-	q.requeue(at, redeliveryDelay(q.policy, content.attempts))
+	q.requeue(at, redeliveryDelay(q.policy(), content.attempts))
 }
 
 func releaseDelay(releases uint8) (milliseconds int64) {

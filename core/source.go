@@ -1,12 +1,14 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/wildcard"
@@ -107,26 +109,42 @@ func (r *registry) queueFor(c *Client, source Source) (q *queue, filtered bool, 
 		return nil, false, errTemporaryGone(addressName)
 	}
 	multicast := r.meansTopic(kind, addressName) || kind == message.Any && (source.Subscription != "" || wildcard.IsPattern(addressName))
-	named := r.queues[addressName]
+	subscribes := multicast && queueName == ""
+	if subscribes {
+		queueName = source.Subscription
+	} else if q = r.existingQueue(addressName, queueName); q != nil {
+		a, addressName, queueName = q.address, q.Address, q.Name
+	}
 	switch {
-	case a != nil && a.owner != nil && a.owner != c:
-		return nil, false, fmt.Errorf("%w: only the connection that created a temporary destination may read it", ErrForbidden)
-	case queueName != "":
-		if q = r.queues[queueName]; q == nil || q.Address != addressName {
-			q, err = r.provideQueue(addressName, queueName, multicast)
-		}
-	case multicast:
+	case a == nil || a.owner == nil:
+		err = r.broker.permit(c.who, reading(source.Browse), addressName, queueName)
+	case a.owner != c || c.who == nil:
+		err = fmt.Errorf("%w: only the connection that created a temporary destination may read it", ErrForbidden)
+	}
+	switch {
+	case err != nil:
+	case subscribes:
 		q, err = r.subscription(c, addressName, source)
 		filtered = err == nil && q.Subscription
-	case named != nil && !named.Multicast:
-		q = named
-	case a != nil && a.anycastQueues > 0:
-		q = a.queues[slices.IndexFunc(a.queues, func(q *queue) bool { return !q.Multicast })]
+	case q != nil:
+		err = c.mayUse(q)
 	default:
-		q, err = r.provideQueue(addressName, addressName, false)
+		q, err = r.provideQueue(c.who, addressName, cmp.Or(queueName, addressName), multicast)
 	}
 	c.dirty = c.dirty || err == nil && q.Durable
 	return q, filtered, err
+}
+
+// existingQueue returns the queue that a consumer means by a name, if there is one.
+func (r *registry) existingQueue(addressName, queueName string) *queue {
+	a, named := r.addresses[addressName], r.queues[cmp.Or(queueName, addressName)]
+	switch {
+	case named != nil && (queueName == "" && !named.Multicast || queueName != "" && named.Address == addressName):
+		return named
+	case queueName == "" && a != nil && a.anycastQueues > 0:
+		return a.queues[slices.IndexFunc(a.queues, func(q *queue) bool { return !q.Multicast })]
+	}
+	return nil
 }
 
 func (r *registry) subscription(c *Client, addressName string, source Source) (*queue, error) {
@@ -156,14 +174,19 @@ func (r *registry) subscription(c *Client, addressName string, source Source) (*
 		return nil, fmt.Errorf("%w: the name %.200q belongs to another kind of queue or subscription", ErrInUse, wanted.Name)
 	case existing.Address == addressName && existing.Filter == wanted.Filter && existing.NoLocal == wanted.NoLocal &&
 		existing.Shared == wanted.Shared && existing.Lifetime >= wanted.Lifetime:
-		return existing, nil
-	case !r.deleteQueueIf(existing, existing.hasNoConsumers):
-		return nil, fmt.Errorf("%w: subscription %.200q has a consumer, with another topic or selector", ErrInUse, wanted.Name)
+		return existing, c.mayUse(existing)
 	default:
+		// Nothing is deleted for a client that could not create its successor.
+		if err := cmp.Or(c.mayDelete(existing), r.broker.permit(c.who, creation(wanted.Durable), addressName, wanted.Name)); err != nil {
+			return nil, err
+		}
+		if !r.deleteQueueIf(existing, existing.hasNoConsumers) {
+			return nil, fmt.Errorf("%w: subscription %.200q has a consumer, with another topic or selector", ErrInUse, wanted.Name)
+		}
 		r.broker.log.Info("A subscription was made anew, without its messages, as its topic or selector changed",
 			append(c.logAttributes(), "queue", wanted.Name)...)
 	}
-	return r.createQueue(wanted)
+	return r.createQueue(c.who, wanted)
 }
 
 func (q *queue) hasNoConsumers() bool {
@@ -215,7 +238,11 @@ func (c *Client) DeleteQueue(name string) error {
 		return fmt.Errorf("%w: there is no subscription %.200q", ErrNotFound, name)
 	case !q.Subscription && !q.AutoCreated:
 		return nil
-	case !r.deleteQueueIf(q, q.hasNoConsumers):
+	}
+	if err := c.mayDelete(q); err != nil {
+		return err
+	}
+	if !r.deleteQueueIf(q, q.hasNoConsumers) {
 		return fmt.Errorf("%w: subscription %.200q has a consumer", ErrInUse, name)
 	}
 	if open {
@@ -233,15 +260,21 @@ func (c *Client) CreateTemporary(kind message.Kind) (name string, err error) {
 	r := &c.broker.registry
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if err := r.checkRoom(max(len(r.addresses), len(r.queues)), "addresses or queues"); err != nil {
+	name = newTemporaryName()
+	if err := c.broker.permit(c.who, access.CreateNonDurableQueue, name, ""); err != nil {
+		return "", err
+	}
+	if err := cmp.Or(r.checkRoom(max(len(r.addresses), len(r.queues)), "addresses or queues"), r.checkQuota(c.who)); err != nil {
 		return "", err
 	}
 	multicast := kind == message.Topic || kind == message.TemporaryTopic
-	a := r.addAddress(newTemporaryName(), multicast)
+	a := r.addAddress(name, multicast)
 	a.owner = c
 	c.own(a)
-	if !multicast {
-		_, err = r.addQueue(definition{Name: a.name, Address: a.name}, settings.Queue{})
+	if multicast {
+		r.owned[c.who.User]++
+	} else {
+		_, err = r.addQueue(definition{Name: a.name, Address: a.name, Owner: c.who.User}, settings.Queue{})
 	}
 	return a.name, err
 }

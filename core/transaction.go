@@ -222,7 +222,7 @@ func (t *Transaction) admit() (waits bool, err error) {
 	totals := map[*address]usage{}
 	for index := range t.sends {
 		send := &t.sends[index]
-		if err := t.client.broker.registry.resolve(&path, send.To, send.Publish); err != nil {
+		if err := t.client.broker.registry.resolve(&path, t.client.who, send.To, send.Publish); err != nil {
 			return false, err
 		}
 		for _, gate := range path.gates {
@@ -232,7 +232,7 @@ func (t *Transaction) admit() (waits bool, err error) {
 		}
 	}
 	for gate, total := range totals {
-		bytes, messages := int64(*gate.policy.MaxSizeBytes), int64(*gate.policy.MaxSizeMessages)
+		bytes, messages := int64(*gate.policy().MaxSizeBytes), int64(*gate.policy().MaxSizeMessages)
 		if !gate.pages() && (bytes >= 0 && total.memoryBytes > bytes && total.messages > 1 || messages >= 0 && total.messages > messages) {
 			return false, fmt.Errorf("%w: the transaction alone is more than address %.200q may hold", ErrFull, gate.name)
 		}
@@ -259,7 +259,7 @@ func (t *Transaction) plan() (*plan, error) {
 	var path route
 	for index := range t.sends {
 		send := &t.sends[index]
-		err := b.registry.resolve(&path, send.To, send.Publish)
+		err := b.registry.resolve(&path, t.client.who, send.To, send.Publish)
 		if err == nil && changes.accept(t.client, send, &path) != novel {
 			b.countDrop(duplicate, append(t.client.logAttributes(), "address", path.address)...)
 			err = fmt.Errorf("%w: the duplicate id %.200q was used before, so the transaction is rolled back", ErrInvalid, send.DuplicateID)

@@ -13,11 +13,11 @@ func (q *queue) watchConsumers() {
 	if len(q.consumers) == 0 {
 		return
 	}
-	if timeout := q.policy.AckTimeout.Milliseconds(); timeout > 0 {
+	if timeout := q.policy().AckTimeout.Milliseconds(); timeout > 0 {
 		q.enforceAckTimeout(timeout)
 		q.wakeAt(q.now + max(timeout/4, 1))
 	}
-	if *q.policy.SlowConsumerThreshold > 0 {
+	if *q.policy().SlowConsumerThreshold > 0 {
 		q.findSlowConsumers()
 	}
 }
@@ -41,7 +41,7 @@ func (q *queue) enforceAckTimeout(timeout int64) {
 		}
 		consumer := at.slot().holder
 		q.broker.log.Warn("A consumer did not settle a message within ack-timeout; its messages go to others",
-			append(consumer.client.logAttributes(), "queue", q.Name, "messages", consumer.unacked, "ack-timeout", *q.policy.AckTimeout)...)
+			append(consumer.client.logAttributes(), "queue", q.Name, "messages", consumer.unacked, "ack-timeout", *q.policy().AckTimeout)...)
 		consumer.hungUntil = q.now + timeout
 		q.refresh(consumer)
 		q.disown(consumer)
@@ -58,14 +58,14 @@ func (q *queue) enforceAckTimeout(timeout int64) {
 // findSlowConsumers applies slow-consumer-policy to those that acked less than the
 // threshold although the queue had that much for them.
 func (q *queue) findSlowConsumers() {
-	period := q.policy.SlowConsumerCheckPeriod.Milliseconds()
+	period := q.policy().SlowConsumerCheckPeriod.Milliseconds()
 	for _, consumer := range q.consumers {
 		elapsed := q.now - consumer.pace.since
 		if elapsed < period {
 			q.wakeAt(consumer.pace.since + period)
 			continue
 		}
-		expected := *q.policy.SlowConsumerThreshold * float64(elapsed) / 1000
+		expected := *q.policy().SlowConsumerThreshold * float64(elapsed) / 1000
 		acked, hadWork := consumer.pace.acks, consumer.pace.hadWork
 		backlog := float64(consumer.unacked)
 		// What waits although this consumer has room is not for it.
@@ -79,8 +79,8 @@ func (q *queue) findSlowConsumers() {
 		}
 		q.broker.log.Warn("A consumer is slower than slow-consumer-threshold",
 			append(consumer.client.logAttributes(), "queue", q.Name, "acked", acked,
-				"in", time.Duration(elapsed)*time.Millisecond, "policy", q.policy.SlowConsumerPolicy)...)
-		if q.policy.SlowConsumerPolicy == settings.Kill {
+				"in", time.Duration(elapsed)*time.Millisecond, "policy", q.policy().SlowConsumerPolicy)...)
+		if q.policy().SlowConsumerPolicy == settings.Kill {
 			consumer.client.kill(fmt.Errorf("%w: the consumer of %.200q acked %d messages in %d ms, which is below slow-consumer-threshold",
 				ErrLimit, q.Name, acked, elapsed))
 		}

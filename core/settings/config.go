@@ -97,6 +97,8 @@ type Acceptor struct {
 	TLS `yaml:",inline"`
 	// ProxyProtocolEnabled expects a load balancer's PROXY header before all else.
 	ProxyProtocolEnabled bool `yaml:"proxy-protocol-enabled"`
+	// ProxyTrustedSources are the addresses and networks that may send that header.
+	ProxyTrustedSources []string `yaml:"proxy-trusted-sources"`
 	// AllowedOrigins lists the web pages that may open a WebSocket.
 	AllowedOrigins []string `yaml:"allowed-origins"`
 	// HandshakeTimeout is how long a new connection has to complete its handshake.

@@ -50,7 +50,7 @@ func newConnection(broker *core.Broker, options connectors.ConnectOptions) *conn
 			go opened.end(fmt.Errorf("%w by the broker: %w", connectors.ErrClosed, reason), true)
 		},
 	})
-	opened.client.Identify(options.User, options.ClientID)
+	opened.client.Identify(options.ClientID)
 	return opened
 }
 

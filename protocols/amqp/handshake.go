@@ -67,7 +67,7 @@ func (events *events) Opened(open *wire.Open) {
 		return
 	}
 	events.engine.Open(reply)
-	events.client.Identify(events.user, open.ContainerID)
+	events.client.Identify(open.ContainerID)
 	events.transport.Established()
 	events.transport.SetIdleTimeout(idleTimeout)
 	if open.IdleMilliseconds != 0 {

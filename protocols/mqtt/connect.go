@@ -30,7 +30,7 @@ func (c *connection) connect(body []byte) error {
 		return err
 	}
 
-	c.client.Identify(connect.User, c.session.clientID)
+	c.client.Identify(c.session.clientID)
 	c.window = min(int(connect.ReceiveMaximum), maxInFlight)
 	c.aliasLimit = min(connect.TopicAliasMaximum, maxAliases)
 	c.session.will = nil

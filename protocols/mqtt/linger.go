@@ -43,7 +43,7 @@ func (p *protocol) publishWill(of *seat, due *will) {
 	defer c.lingerMutex.Unlock()
 	c.offLoop.Store(true)
 	c.client = p.broker.Connect(core.ClientOptions{Protocol: protocolName, Wake: c.wake})
-	c.client.Identify("", of.clientID)
+	c.client.Identify(of.clientID)
 	p.mutex.Lock()
 	p.lingering[c] = struct{}{}
 	p.mutex.Unlock()

@@ -33,7 +33,7 @@ func (session *session) connect(request *frame.Frame) error {
 	if session.clientID, err = identifier(request, "client-id"); err != nil {
 		return err
 	}
-	session.client.Identify(string(request.Get("login")), session.clientID)
+	session.client.Identify(session.clientID)
 	if session.producer, err = session.client.NewProducer(message.Destination{}, session); err != nil {
 		return err
 	}

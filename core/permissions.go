@@ -1,0 +1,188 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/trivium-mq/trivium/core/access"
+	"github.com/trivium-mq/trivium/core/envelope"
+	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/wildcard"
+)
+
+// guard is the security settings and the users' limits. A reload replaces it whole.
+type guard struct {
+	rules  *access.Rules
+	limits map[string]settings.ResourceLimit
+}
+
+type userLimit struct {
+	connections, queues int
+}
+
+func newGuard(config *settings.Config) *guard {
+	made := &guard{rules: access.NewRules(config.SecuritySettings), limits: map[string]settings.ResourceLimit{}}
+	for _, limit := range config.ResourceLimits {
+		made.limits[limit.Match] = limit
+	}
+	return made
+}
+
+func checkSecurityMatch(match string) error {
+	addressName, queueName, err := parseName(match)
+	if err != nil {
+		return err
+	}
+	if queueName != "" && (wildcard.IsPattern(addressName) || wildcard.IsPattern(queueName) || strings.Contains(match, access.UserWord)) {
+		return fmt.Errorf("%w: a match that names a queue takes no wildcard and no %s", ErrInvalid, access.UserWord)
+	}
+	for word := range wildcard.Words(addressName) {
+		if word != access.UserWord && strings.Contains(strings.ToLower(word), access.UserWord) {
+			return fmt.Errorf("%w: write %s in lower case and as a whole word between dots, as in devices.%[2]s.#", ErrInvalid, access.UserWord)
+		}
+	}
+	return nil
+}
+
+func (g *guard) limitOf(identity *access.Identity) userLimit {
+	if identity.Trusted || identity.User == "" {
+		return userLimit{math.MaxInt, math.MaxInt}
+	}
+	bound := func(own, common *int) int {
+		if given := cmp.Or(own, common); given != nil && *given >= 0 {
+			return *given
+		}
+		return math.MaxInt
+	}
+	own, common := g.limits[identity.User], g.limits["*"]
+	return userLimit{bound(own.MaxConnections, common.MaxConnections), bound(own.MaxQueues, common.MaxQueues)}
+}
+
+func (b *Broker) allows(who *access.Identity, permission access.Permission, addressName, queueName string) bool {
+	if isTemporaryName(addressName) {
+		// As two words, so that one match can cover them all.
+		addressName = "temporary." + addressName[len(temporaryPrefix):]
+	}
+	return b.guard.Load().rules.Allows(who, permission, addressName, queueName)
+}
+
+// permit is the one place that refuses for lack of a permission.
+func (b *Broker) permit(who *access.Identity, permission access.Permission, addressName, queueName string) error {
+	switch {
+	case b.allows(who, permission, addressName, queueName):
+		return nil
+	case who == nil:
+		return fmt.Errorf("%w: the connection is not logged in", ErrForbidden)
+	}
+	b.log.Warn("A client lacks a permission", "user", who.User, "roles", who.Roles, "permission", permission, "address", addressName)
+	user, scope := "an anonymous client", "address"
+	if who.User != "" {
+		user = fmt.Sprintf("user %.200q", who.User)
+	}
+	if wildcard.IsPattern(addressName) {
+		scope = "some of the addresses that match"
+	}
+	return fmt.Errorf("%w: %s lacks the permission %s on %s %.200q", ErrForbidden, user, permission, scope, addressName)
+}
+
+// Permit checks a permission on an address, a wildcard or address::queue, for what
+// does not pass through the core.
+func (c *Client) Permit(permission access.Permission, name string) error {
+	addressName, queueName, err := parseName(name)
+	if err != nil {
+		return err
+	}
+	return c.broker.permit(c.who, permission, addressName, queueName)
+}
+
+// MayTakeOver refuses the client what belongs to another user, unless it may manage the broker.
+func (c *Client) MayTakeOver(owner string) error {
+	if c.who != nil && (owner == "" || owner == c.who.User) || c.manages() {
+		return nil
+	}
+	c.broker.log.Warn("A client asked for a client id or subscription of another user", append(c.logAttributes(), "owner", owner)...)
+	return fmt.Errorf("%w: the client id or subscription belongs to another user", ErrForbidden)
+}
+
+func (c *Client) manages() bool {
+	return c.broker.allows(c.who, access.Manage, access.ManagementAddress, "")
+}
+
+func creation(durable bool) access.Permission {
+	if durable {
+		return access.CreateDurableQueue
+	}
+	return access.CreateNonDurableQueue
+}
+
+func deletion(durable bool) access.Permission {
+	if durable {
+		return access.DeleteDurableQueue
+	}
+	return access.DeleteNonDurableQueue
+}
+
+func reading(browse bool) access.Permission {
+	if browse {
+		return access.Browse
+	}
+	return access.Consume
+}
+
+// mayUse refuses another user's subscription, unless that is shared.
+func (c *Client) mayUse(q *queue) error {
+	if q.Subscription && !q.Shared {
+		return c.MayTakeOver(q.Owner)
+	}
+	return nil
+}
+
+func (c *Client) mayDelete(q *queue) error {
+	if err := c.mayUse(q); err != nil {
+		return err
+	}
+	return c.broker.permit(c.who, deletion(q.Lifetime == Durable || q.Durable), q.Address, q.Name)
+}
+
+// checkQuota is called with the registry's lock.
+func (r *registry) checkQuota(who *access.Identity) error {
+	if count := r.owned[who.User]; count >= r.broker.guard.Load().limitOf(who).queues {
+		return fmt.Errorf("%w: the user has created %d queues, which is max-queues", ErrLimit, count)
+	}
+	return nil
+}
+
+func (c *Client) endForbiddenConsumers() {
+	for _, consumer := range slices.Clone(c.consumers) {
+		q := consumer.queue
+		if consumer.closed || q.address.owner == c {
+			continue
+		}
+		if err := c.broker.permit(c.who, reading(consumer.browsing), q.Address, q.Name); err != nil {
+			consumer.Close(false)
+			consumer.handler.Ended(err)
+		}
+	}
+}
+
+// Stamp returns a message as routing to an address would stamp it.
+func (c *Client) Stamp(sent *envelope.Envelope, addressName string) *envelope.Envelope {
+	return c.stamped(sent, c.broker.policyOf(addressName), nowMilliseconds())
+}
+
+func (c *Client) stamped(sent *envelope.Envelope, rules *policy, now int64) *envelope.Envelope {
+	if !c.broker.config.PopulateValidatedUser && !*rules.EnableIngressTimestamp {
+		return sent
+	}
+	stamps := message.Properties{{Name: envelope.IngressTimestampProperty, Value: now}}
+	if known := c.label.Load(); c.broker.config.PopulateValidatedUser {
+		stamps = append(stamps,
+			message.Property{Name: envelope.ValidatedUserProperty, Value: known.user},
+			message.Property{Name: envelope.ClientIDProperty, Value: known.clientID})
+	}
+	return sent.Amended(envelope.Amendment{Properties: stamps})
+}
