@@ -54,8 +54,9 @@ type Store interface {
 	CreateBody() (BodyWriter, error)
 
 	// Full reports that the store is living on its reserve or that the disk has
-	// less free than it was told to leave. It is one atomic load, and turns
-	// false by itself soon after space returns.
+	// less free than it was told to leave. It is one atomic load. It is true for a
+	// while after a batch was refused for lack of space, and turns false by itself
+	// soon after space returns.
 	Full() bool
 
 	// Close finishes the batches already applied and gives up the store's files.

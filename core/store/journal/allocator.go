@@ -31,12 +31,10 @@ type allocator struct {
 	wake  chan struct{}
 
 	// The log tells how far it must reach to hold its reserve (zero: nowhere),
-	// how much to keep ready beyond that, how large segments should be, and how
-	// far a refused write wanted to go.
+	// how much to keep ready beyond that, and how large segments should be.
 	needed       atomic.Uint64
 	aheadBytes   atomic.Uint64
 	segmentBytes atomic.Uint64
-	refused      atomic.Uint64
 	// demands counts those who are waiting for the log to grow.
 	demands atomic.Int32
 
@@ -61,7 +59,6 @@ func (a *allocator) run() {
 		case <-a.wake:
 		case <-ticker.C:
 			a.replenish()
-			a.forgetRefusal()
 			if a.space.full.Load() {
 				a.removeRetired(0)
 			} else {
@@ -87,23 +84,19 @@ func (a *allocator) expect(needed, segmentBytes, frameBytes uint64) {
 func (a *allocator) replenish() {
 	a.growthMutex.Lock()
 	defer a.growthMutex.Unlock()
-	needed, refused := a.needed.Load(), a.refused.Load()
-	if needed == 0 && refused == 0 {
-		return
-	}
+	needed := a.needed.Load()
 	err := a.grow(needed+a.aheadBytes.Load(), false)
+	// It takes more room to end starvation than to avoid it, so that producers are
+	// not let in for a message or two.
+	marginBytes := a.limits.minSegmentBytes
+	if a.space.starved.Load() {
+		marginBytes *= 2
+	}
+	shortOfReserve := errors.Is(err, errNoRoom) && a.end.Load() < needed+marginBytes
 	if err == nil {
-		err = a.grow(refused, true)
+		_ = a.grow(a.space.refused(), true) // the log's end tells how that went
 	}
-	a.space.set(&a.space.starved, errors.Is(err, errNoRoom) && a.end.Load() < max(needed+a.limits.minSegmentBytes, refused))
-}
-
-// forgetRefusal lets a refusal fade, so that one batch too large for the disk
-// does not hold up all others for ever.
-func (a *allocator) forgetRefusal() {
-	if refused, end := a.refused.Load(), a.end.Load(); refused > end {
-		a.refused.CompareAndSwap(refused, end+(refused-end)/2)
-	}
+	a.space.review(a.end.Load(), shortOfReserve)
 }
 
 // demand grows the log to goal at once, or returns errNoRoom. A starved log is
@@ -113,7 +106,7 @@ func (a *allocator) demand(goal uint64) error {
 		return nil
 	}
 	if a.space.starved.Load() {
-		a.refused.Store(goal)
+		a.space.refuse(goal)
 		return errNoRoom
 	}
 	a.demands.Add(1)
@@ -122,8 +115,7 @@ func (a *allocator) demand(goal uint64) error {
 	defer a.growthMutex.Unlock()
 	err := a.grow(goal, true)
 	if errors.Is(err, errNoRoom) {
-		a.refused.Store(goal)
-		a.space.set(&a.space.starved, true)
+		a.space.refuse(goal)
 	}
 	return err
 }

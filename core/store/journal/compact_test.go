@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
@@ -99,22 +100,27 @@ func TestRewrittenRecordsAreCompacted(t *testing.T) {
 }
 
 func TestSteadyTrafficRecyclesSegments(t *testing.T) {
-	disk, patient := faulty.New(), small
-	patient.tick = defaultLimits.tick
-	var created, renamed atomic.Int32
-	disk.Intercept(func(call faulty.Call) error {
-		switch call.Operation {
-		case faulty.Create:
-			created.Add(1)
-		case faulty.Rename:
-			renamed.Add(1)
+	synctest.Test(t, func(t *testing.T) {
+		disk := faulty.New()
+		var created, renamed atomic.Int32
+		disk.Intercept(func(call faulty.Call) error {
+			switch call.Operation {
+			case faulty.Create:
+				created.Add(1)
+			case faulty.Rename:
+				renamed.Add(1)
+			}
+			return nil
+		})
+		s := openOn(t, disk, small)
+		for range 200 {
+			churn(t, s, 30, 1<<40)
+			synctest.Wait() // traffic that outruns the checkpoints rightly gets new files
 		}
-		return nil
+		if created.Load() > renamed.Load()/2 {
+			t.Errorf("%d of %d segments were new files", created.Load(), renamed.Load())
+		}
 	})
-	churn(t, openOn(t, disk, patient), 6000, 1<<40)
-	if created.Load() > renamed.Load()/2 {
-		t.Errorf("%d of %d segments were new files", created.Load(), renamed.Load())
-	}
 }
 
 func TestBacklogCostsLittleMemoryAndIsNotReadAtOpen(t *testing.T) {
@@ -148,7 +154,7 @@ func TestBacklogCostsLittleMemoryAndIsNotReadAtOpen(t *testing.T) {
 		}
 		return nil
 	})
-	s = openOn(t, disk, small)
+	s = openOn(t, disk, withoutTicks(small))
 	if reads.Load() > 20 {
 		t.Errorf("Open read %d times", reads.Load())
 	}
@@ -176,7 +182,7 @@ func TestCheckpointSkipsQueuesThatHaveNotChanged(t *testing.T) {
 	storetest.Commit(t, s, batch)
 	mustClose(t, s)
 	before := s.log.head
-	s = mustOpen(t, Options{FileSystem: disk}, defaultLimits)
+	s = mustOpen(t, Options{FileSystem: disk}, withoutTicks(defaultLimits))
 	storetest.Commit(t, s, send("x", at(1, 2)))
 	mustClose(t, s)
 	if written := s.log.head - before; written > 16<<10 || len(s.Queues()) != 20_000 {

@@ -179,6 +179,7 @@ func TestTrimmedTailStaysTrimmed(t *testing.T) {
 	s := openOn(t, disk, defaultLimits)
 	mustClose(t, s)
 	s = mustOpen(t, Options{FileSystem: disk}, defaultLimits)
+	s.allocator.replenish() // or else the batches could wait for a segment whose sync hangs
 	release := disk.Hang(faulty.Sync)
 	defer release()
 	for sequence, data := range []string{"torn!", "after"} {
@@ -220,8 +221,8 @@ func TestBodyOutlastsItsUnsyncedRemoval(t *testing.T) {
 // The writer may sync before the checkpoint does. If it passed over the segments
 // that the checkpoint is retiring, a replay would stop in them.
 func TestSyncThatOvertakesACheckpointCoversItsDeadSegments(t *testing.T) {
-	disk, sizes := faulty.New(), small
-	sizes.tick, sizes.lazySync = time.Hour, time.Hour
+	disk, sizes := faulty.New(), withoutTicks(small)
+	sizes.lazySync = time.Hour
 	s := openOn(t, disk, sizes)
 
 	s.log.syncMutex.Lock()

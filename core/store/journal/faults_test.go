@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
@@ -54,31 +56,85 @@ func fill(t *testing.T, s *Store, sequence uint64) (next uint64) {
 	}
 }
 
+// The tests that look at Full run on a fake clock, where no tick comes between a
+// refusal and the look.
 func TestFullDiskLosesNothingAndRecoversWhenSpaceReturns(t *testing.T) {
-	disk, logged := faulty.New(), &logBuffer{}
-	disk.SetCapacity(1 << 20)
-	s := mustOpen(t, Options{FileSystem: disk, Logger: logged.logger()}, small)
-	storetest.Commit(t, s, store.Batch{CreatedQueues: []store.QueueID{1}})
-	count := fill(t, s, 0)
-	if !s.Full() || count < 600 {
-		t.Fatalf("after %d messages, Full is %t", count, s.Full())
-	}
-	if _, err := s.CreateBody(); !errors.Is(err, store.ErrFull) {
-		t.Errorf("CreateBody gave %v", err)
-	}
-	for _, opened := range []*Store{s, openOn(t, disk.PowerLoss(1), small)} {
-		found, last := len(storetest.ScanAll(t, opened, 1)), storetest.ReadRecords(t, opened, store.NodeSpace)["last"]
-		if found != int(count) || last != fmt.Sprint(count-1) {
-			t.Errorf("%d confirmed, %d found, and the last record is %s", count, found, last)
+	synctest.Test(t, func(t *testing.T) {
+		disk, logged := faulty.New(), &logBuffer{}
+		disk.SetCapacity(1 << 20)
+		s := mustOpen(t, Options{FileSystem: disk, Logger: logged.logger()}, small)
+		storetest.Commit(t, s, store.Batch{CreatedQueues: []store.QueueID{1}})
+		count := fill(t, s, 0)
+		if !s.Full() || count < 600 {
+			t.Fatalf("after %d messages, Full is %t", count, s.Full())
 		}
-	}
+		if _, err := s.CreateBody(); !errors.Is(err, store.ErrFull) {
+			t.Errorf("CreateBody gave %v", err)
+		}
+		for _, opened := range []*Store{s, mustOpen(t, Options{FileSystem: disk.PowerLoss(1)}, small)} {
+			found, last := len(storetest.ScanAll(t, opened, 1)), storetest.ReadRecords(t, opened, store.NodeSpace)["last"]
+			if found != int(count) || last != fmt.Sprint(count-1) {
+				t.Errorf("%d confirmed, %d found, and the last record is %s", count, found, last)
+			}
+		}
 
-	disk.SetCapacity(math.MaxInt64)
-	storetest.Eventually(t, "the store has room", func() bool { return !s.Full() })
-	storetest.Commit(t, s, send("more", at(1, count)))
-	if logged.count("the disk is full") != 1 || logged.count("has space again") != 1 {
-		t.Errorf("logged %s", logged)
+		disk.SetCapacity(math.MaxInt64)
+		storetest.Eventually(t, "the store has room", func() bool { return !s.Full() })
+		storetest.Commit(t, s, send("more", at(1, count)))
+		passTicks(2 * calmTicks)
+		if logged.count("the disk is full") != 1 || logged.count("has space again") != 1 {
+			t.Errorf("logged %s", logged)
+		}
+	})
+}
+
+// passTicks moves the fake clock, and lets the store do all that is then due.
+func passTicks(count time.Duration) {
+	time.Sleep(count * small.tick)
+	synctest.Wait()
+}
+
+func TestRefusalKeepsTheStoreFullForAWhile(t *testing.T) {
+	for name, test := range map[string]struct {
+		capacity int64
+		ticks    time.Duration
+	}{"when space returns at once": {math.MaxInt64, holdTicks}, "when the batch can never fit": {1 << 20, refusalTicks}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				disk := faulty.New()
+				disk.SetCapacity(1 << 20)
+				s := openOn(t, disk, small)
+				if err := storetest.Try(t, s, send(strings.Repeat(kibibyte, 2000), at(1, 1))); !errors.Is(err, store.ErrFull) {
+					t.Fatalf("got %v", err)
+				}
+				disk.SetCapacity(test.capacity)
+				if passTicks(test.ticks - 1); !s.Full() {
+					t.Error("producers were let in too soon")
+				}
+				if passTicks(2); s.Full() {
+					t.Error("producers are still kept out")
+				}
+			})
+		})
 	}
+}
+
+func TestDiskThatFillsOverAndOverIsLoggedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, logged := faulty.New(), &logBuffer{}
+		s := mustOpen(t, Options{FileSystem: disk, Logger: logged.logger()}, small)
+		storetest.Commit(t, s, store.Batch{CreatedQueues: []store.QueueID{1}})
+		for round, next := int64(1), uint64(0); round <= 5; round++ {
+			disk.SetCapacity(round << 19)
+			if passTicks(holdTicks + 1); s.Full() {
+				t.Fatalf("round %d finds no room", round)
+			}
+			next = fill(t, s, next)
+		}
+		if logged.count("the disk is full") != 1 || logged.count("has space again") != 0 {
+			t.Errorf("logged %s", logged)
+		}
+	})
 }
 
 // Recovery writes again the leaves that left the cache since the last checkpoint.
@@ -100,7 +156,7 @@ func TestKilledStoreOpensOnAFullDisk(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if found := storetest.ScanAll(t, openOn(t, disk.Kill(), sizes), 1); len(found) != int(count) || count == 0 {
+	if found := storetest.ScanAll(t, mustOpen(t, Options{FileSystem: disk.Kill()}, sizes), 1); len(found) != int(count) || count == 0 {
 		t.Errorf("%d confirmed, %d found", count, len(found))
 	}
 }
@@ -174,6 +230,7 @@ func TestBatchBeyondTheReserveWaitsForSpace(t *testing.T) {
 	if err := storetest.Receive(t, answers); !errors.Is(err, store.ErrClosed) {
 		t.Errorf("at Close the batch got %v", err)
 	}
+	disk.SetCapacity(math.MaxInt64)
 	if size := len(storetest.ReadRecords(t, openOn(t, disk, small), store.NodeSpace)["large"]); size != 1<<20 {
 		t.Errorf("the record has %d bytes", size)
 	}
@@ -199,8 +256,8 @@ func TestFloorFeedsFullAndRefusesBodies(t *testing.T) {
 		t.Errorf("CreateBody gave %v", err)
 	}
 	disk.SetCapacity(3 << 20)
-	storetest.Eventually(t, "the store has room", func() bool { return !s.Full() })
-	if logged.count("less free than min-disk-free") != 1 || logged.count("has space again") != 1 {
+	storetest.Eventually(t, "the log tells of room", func() bool { return logged.count("has space again") == 1 })
+	if logged.count("less free than min-disk-free") != 1 || s.Full() {
 		t.Errorf("logged %s", logged)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/core/store/filesystem"
@@ -32,6 +33,8 @@ type Options struct {
 	Logger *slog.Logger
 	// OnFailure runs once, on a goroutine of its own, if the store fails for good.
 	OnFailure func(error)
+	// OnSync learns how long each sync of the log took. It must not wait.
+	OnSync func(time.Duration)
 	// FileSystem defaults to the real one.
 	FileSystem filesystem.FileSystem
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -36,6 +37,12 @@ var small = limits{
 	checkpointBytes: 256 << 10, checkpointEvictions: 200, stepBytes: 16 << 10,
 	leafEntries: maxLeafEntries, cacheBytes: 128 << 10, openFiles: 8,
 	tick: 2 * time.Millisecond, lazySync: time.Millisecond,
+}
+
+// withoutTicks keeps compaction out of a test that counts reads or bytes.
+func withoutTicks(sizes limits) limits {
+	sizes.tick = time.Hour
+	return sizes
 }
 
 var at = storetest.At
@@ -272,6 +279,25 @@ func TestUnawaitedBatchBecomesSafeByItself(t *testing.T) {
 	if found := storetest.ScanAll(t, openOn(t, disk.PowerLoss(0), small), 1); len(found) != 1 {
 		t.Errorf("found %v", found)
 	}
+}
+
+func TestEachSyncIsReportedWithItsLatency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := faulty.New()
+		var took []time.Duration
+		s := mustOpen(t, Options{FileSystem: disk, OnSync: func(latency time.Duration) { took = append(took, latency) }}, withoutTicks(small))
+		disk.Intercept(func(call faulty.Call) error {
+			if call.Operation == faulty.Sync && strings.HasSuffix(call.Path, segmentSuffix) {
+				time.Sleep(7 * time.Millisecond)
+			}
+			return nil
+		})
+		storetest.Commit(t, s, store.Batch{CreatedQueues: []store.QueueID{1}})
+		storetest.Commit(t, s, store.Batch{})
+		if !slices.Equal(took, []time.Duration{7 * time.Millisecond}) {
+			t.Errorf("one sync was reported as %v", took)
+		}
+	})
 }
 
 func TestLargeBodyIsSyncedAsItGrows(t *testing.T) {

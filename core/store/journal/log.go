@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/trivium-mq/trivium/core/store/filesystem"
 )
@@ -151,10 +152,14 @@ func (l *log) sync(list segments, upTo uint64) error {
 	if err := l.failure(); err != nil {
 		return err
 	}
-	for _, segment := range list.overlapping(l.synced.Load(), upTo) {
+	began, unsynced := time.Now(), list.overlapping(l.synced.Load(), upTo)
+	for _, segment := range unsynced {
 		if err := l.files.with(segment.name, filesystem.File.Sync); err != nil {
 			return l.fail(err)
 		}
+	}
+	if l.options.OnSync != nil && len(unsynced) > 0 {
+		l.options.OnSync(time.Since(began))
 	}
 	l.synced.Store(max(upTo, l.synced.Load()))
 	return nil
