@@ -1,0 +1,7 @@
+//go:build !unix
+
+package userfile
+
+import "os"
+
+func giveToOwnerOf(os.FileInfo, ...string) {}
