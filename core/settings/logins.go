@@ -10,13 +10,13 @@ import (
 // Logins says who may connect.
 type Logins struct {
 	// UsersFile has the users, their hashed passwords, their certificates and their roles.
-	UsersFile string `yaml:"users-file" path:"true"`
+	UsersFile string `yaml:"users-file"`
 	// UsersProperties and RolesProperties are Artemis's two files, read as they are.
-	UsersProperties string `yaml:"users-properties" path:"true"`
-	RolesProperties string `yaml:"roles-properties" path:"true"`
+	UsersProperties string `yaml:"users-properties"`
+	RolesProperties string `yaml:"roles-properties"`
 	// These two are Artemis's files for users with certificates.
-	CertificateUsersProperties string `yaml:"certificate-users-properties" path:"true"`
-	CertificateRolesProperties string `yaml:"certificate-roles-properties" path:"true"`
+	CertificateUsersProperties string `yaml:"certificate-users-properties"`
+	CertificateRolesProperties string `yaml:"certificate-roles-properties"`
 	// AllowAnonymous lets in those who give no credentials, even from the network.
 	AllowAnonymous bool     `yaml:"allow-anonymous"`
 	AnonymousRoles []string `yaml:"anonymous-roles"`
@@ -31,7 +31,7 @@ type OIDC struct {
 	UserClaim  string   `yaml:"user-claim"`
 	RoleClaims []string `yaml:"role-claims"`
 	// CAFile has the authorities that vouch for the issuer, in the place of the system's.
-	CAFile string `yaml:"ca-file" path:"true"`
+	CAFile string `yaml:"ca-file"`
 	// ConsoleClientID is the public client through which the web console logs in.
 	ConsoleClientID string `yaml:"console-client-id"`
 }

@@ -8,18 +8,18 @@ import (
 // TLS is one end's certificate and what it trusts. The files are read again when they change.
 type TLS struct {
 	// CertificateFile and KeyFile are PEM.
-	CertificateFile string `yaml:"certificate-file" path:"true"`
-	KeyFile         string `yaml:"key-file" path:"true"`
+	CertificateFile string `yaml:"certificate-file"`
+	KeyFile         string `yaml:"key-file"`
 	// KeyStorePath is a PKCS12 or JKS file in their place.
-	KeyStorePath     string `yaml:"key-store-path" path:"true"`
+	KeyStorePath     string `yaml:"key-store-path"`
 	KeyStorePassword Secret `yaml:"key-store-password"`
 	KeyStoreAlias    string `yaml:"key-store-alias"`
 	// CAFile, in PEM, or the store at TrustStorePath has the authorities that vouch for the other end.
-	CAFile             string `yaml:"ca-file" path:"true"`
-	TrustStorePath     string `yaml:"trust-store-path" path:"true"`
+	CAFile             string `yaml:"ca-file"`
+	TrustStorePath     string `yaml:"trust-store-path"`
 	TrustStorePassword Secret `yaml:"trust-store-password"`
 	// CRLPath has the lists of revoked certificates, in PEM or DER.
-	CRLPath string `yaml:"crl-path" path:"true"`
+	CRLPath string `yaml:"crl-path"`
 	// NeedClientAuth refuses a client without a certificate, and WantClientAuth only asks for one.
 	NeedClientAuth bool `yaml:"need-client-auth"`
 	WantClientAuth bool `yaml:"want-client-auth"`

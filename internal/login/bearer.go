@@ -3,6 +3,7 @@ package login
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/trivium-mq/trivium/core/access"
@@ -13,13 +14,16 @@ import (
 type Browser struct {
 	Issuer, ClientID                                         string
 	AuthorizationEndpoint, TokenEndpoint, EndSessionEndpoint string
+	// Client reaches those endpoints from the broker.
+	Client *http.Client `json:"-"`
 }
 
 // Browser describes the first issuer that has a console-client-id and has been reached.
 func (service *Service) Browser() (Browser, bool) {
 	for _, issuer := range service.issuers {
 		if found := issuer.Endpoints(); issuer.Settings.ConsoleClientID != "" && found.Authorization != "" {
-			return Browser{found.Issuer, issuer.Settings.ConsoleClientID, found.Authorization, found.Token, found.EndSession}, true
+			client := &http.Client{Transport: issuer, Timeout: 10 * time.Second}
+			return Browser{found.Issuer, issuer.Settings.ConsoleClientID, found.Authorization, found.Token, found.EndSession, client}, true
 		}
 	}
 	return Browser{}, false

@@ -1,6 +1,7 @@
 package login
 
 import (
+	"crypto/x509"
 	"fmt"
 	"hash/maphash"
 	"sync/atomic"
@@ -123,6 +124,15 @@ func (d *directory) isTrusted(name string) bool {
 	return d.accounts[name] != nil && d.accounts[name].identity.Trusted
 }
 
+func proofOf(certificate *x509.Certificate) *certificateProof {
+	return &certificateProof{userfile.SubjectOf(certificate), userfile.SubjectText(certificate)}
+}
+
+// NamesUser reports whether a verified chain would log in by itself. It never waits.
+func (service *Service) NamesUser(chain []*x509.Certificate) bool {
+	return len(chain) > 0 && service.directory.Load().certified(proofOf(chain[0])) != nil
+}
+
 func (d *directory) certified(proof *certificateProof) *access.Identity {
 	user := d.subjects[proof.subject]
 	for _, pattern := range d.patterns {
@@ -140,8 +150,7 @@ func (d *directory) certified(proof *certificateProof) *access.Identity {
 func (d *directory) withoutPassword(credentials access.Credentials) (*access.Identity, error) {
 	cause := "the client gave no password, and anonymous access is off"
 	if len(credentials.Certificates) > 0 {
-		own := credentials.Certificates[0]
-		proof := &certificateProof{userfile.SubjectOf(own), userfile.SubjectText(own)}
+		proof := proofOf(credentials.Certificates[0])
 		if identity := d.certified(proof); identity != nil {
 			return identity, nil
 		}

@@ -192,17 +192,11 @@ func (issuer *Issuer) fetch(ctx context.Context) error {
 }
 
 func (issuer *Issuer) get(ctx context.Context, address string, document any) error {
-	if !strings.HasPrefix(address, "https://") && strings.HasPrefix(strings.ToLower(issuer.Settings.Issuer), "https://") {
-		return fmt.Errorf("the issuer's keys are at %.200q, which is not HTTPS", address)
-	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return err
 	}
-	// A round trip follows no redirect, which could lead off HTTPS.
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: issuer.trust.Client(request.URL.Hostname()), DisableKeepAlives: true}
-	defer transport.CloseIdleConnections()
-	response, err := transport.RoundTrip(request)
+	response, err := issuer.RoundTrip(request)
 	if err == nil {
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {
@@ -215,4 +209,13 @@ func (issuer *Issuer) get(ctx context.Context, address string, document any) err
 		return &url.Error{Op: http.MethodGet, URL: address, Err: err}
 	}
 	return nil
+}
+
+// RoundTrip sends a request with the issuer's ca-file, and never in clear for an issuer on HTTPS.
+func (issuer *Issuer) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Scheme != "https" && strings.HasPrefix(strings.ToLower(issuer.Settings.Issuer), "https://") {
+		return nil, errors.New("the issuer is on HTTPS, and this endpoint of it is not")
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: issuer.trust.Client(request.URL.Hostname()), DisableKeepAlives: true}
+	return transport.RoundTrip(request)
 }
