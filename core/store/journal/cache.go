@@ -178,11 +178,18 @@ func (x *index) save(l *leaf, spareBytes uint64) (err error) {
 		return err
 	}
 	x.leafPageBytes += uint64(l.page.size)
-	l.count, l.lowest, l.highest = len(l.entries()), math.MaxInt64, 0
-	for _, e := range l.entries() {
-		l.lowest, l.highest = min(l.lowest, e.data.address), max(l.highest, e.data.end())
-	}
+	l.count = len(l.entries())
+	l.lowest, l.highest = dataRange(l.entries())
 	return nil
+}
+
+// dataRange returns the addresses between which the entries' data lies.
+func dataRange(entries []entry) (lowest, highest uint64) {
+	lowest = math.MaxInt64
+	for i := range entries {
+		lowest, highest = min(lowest, entries[i].data.address), max(highest, entries[i].data.end())
+	}
+	return lowest, highest
 }
 
 func (x *index) trimCache() error {

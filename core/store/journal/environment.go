@@ -24,6 +24,8 @@ type limits struct {
 	// leafEntries is a power of two, at most maxLeafEntries.
 	leafEntries int
 	cacheBytes  int
+	// windowEntries is how many entries a snapshot sorts at a time.
+	windowEntries int
 	// openFiles bounds the descriptors of segments, and again those of bodies.
 	openFiles int
 	// tick is how often free space and garbage are looked at.
@@ -40,6 +42,7 @@ var defaultLimits = limits{
 	stepBytes:           256 << 10,
 	leafEntries:         maxLeafEntries,
 	cacheBytes:          4 << 20,
+	windowEntries:       128 << 10,
 	openFiles:           16,
 	tick:                200 * time.Millisecond,
 	lazySync:            5 * time.Millisecond,

@@ -38,6 +38,10 @@ type index struct {
 	// unusedBodies have lost their last entry, and wait for that to be synced.
 	unusedBodies []*body
 
+	// gone is set once a rescue has stepped over batches, which may have created
+	// queues. Any queue that a batch names is then created, unless it is listed here.
+	gone map[store.QueueID]bool
+
 	queueCount, leafCount, bodyCount int
 	leafPageBytes                    uint64
 }
@@ -84,6 +88,9 @@ func (x *index) addQueue(home *shard, id store.QueueID) *queue {
 
 // dropQueue leaves most of a long queue to the maintenance goroutine.
 func (x *index) dropQueue(id store.QueueID) error {
+	if x.gone != nil {
+		x.gone[id] = true
+	}
 	q := x.queue(id)
 	if q == nil {
 		return nil
@@ -182,11 +189,7 @@ func (x *index) summaries() map[store.QueueID]store.Summary {
 	for i := range queueShards {
 		x.summaryMutex.Lock()
 		for id, q := range x.shards[i].queues {
-			var summary store.Summary
-			for _, rank := range q.ranks {
-				summary.Ranks[rank.rank] = rank.RankSummary
-			}
-			summaries[id] = summary
+			summaries[id] = q.summary()
 		}
 		x.summaryMutex.Unlock()
 	}

@@ -6,7 +6,8 @@
 // answers (commit.go). The index says where in the log each entry's bytes are,
 // and its own pages go to the same log. A second goroutine takes checkpoints and
 // empties sparse segments (maintenance.go); a third keeps segments ready ahead
-// of the writer (allocator.go). docs/storage.md has the guarantees.
+// of the writer (allocator.go). snapshot.go copies a running store, and
+// inspect.go reads a stopped or damaged one. docs/storage.md has the guarantees.
 package journal
 
 import (

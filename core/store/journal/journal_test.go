@@ -27,7 +27,7 @@ const directory = "/data"
 var tiny = limits{
 	minSegmentBytes: 1 << 10, maxSegmentBytes: 4 << 10,
 	checkpointBytes: 24 << 10, checkpointEvictions: 200, stepBytes: 512,
-	leafEntries: 8, cacheBytes: 8 << 10, openFiles: 4,
+	leafEntries: 8, cacheBytes: 8 << 10, windowEntries: 16, openFiles: 4,
 	tick: 2 * time.Millisecond, lazySync: time.Millisecond,
 }
 
@@ -35,7 +35,7 @@ var tiny = limits{
 var small = limits{
 	minSegmentBytes: 16 << 10, maxSegmentBytes: 64 << 10,
 	checkpointBytes: 256 << 10, checkpointEvictions: 200, stepBytes: 16 << 10,
-	leafEntries: maxLeafEntries, cacheBytes: 128 << 10, openFiles: 8,
+	leafEntries: maxLeafEntries, cacheBytes: 128 << 10, windowEntries: 1024, openFiles: 8,
 	tick: 2 * time.Millisecond, lazySync: time.Millisecond,
 }
 

@@ -174,15 +174,19 @@ func (l *log) read(list segments, target []byte, address uint64) error {
 
 // readPage reads and checks an extent, reusing buffer.
 func (l *log) readPage(page extent, buffer []byte) ([]byte, error) {
-	if !l.segments.cover(page.address, page.end()) {
+	return l.readPageIn(l.segments, page, buffer)
+}
+
+func (l *log) readPageIn(list segments, page extent, buffer []byte) ([]byte, error) {
+	if !list.cover(page.address, page.end()) {
 		return nil, l.missing(page.address)
 	}
 	buffer = append(buffer[:0], make([]byte, page.size)...)
-	if err := l.read(l.segments, buffer, page.address); err != nil {
+	if err := l.read(list, buffer, page.address); err != nil {
 		return nil, err
 	}
 	if checksum(buffer) != page.checksum {
-		return nil, l.damageAt(l.segments, page.address, "an index page fails its checksum")
+		return nil, l.damageAt(list, page.address, "an index page fails its checksum")
 	}
 	return buffer, nil
 }

@@ -56,8 +56,10 @@ func (e *environment) parseManifest(data []byte) (manifest, error) {
 }
 
 func (s *Store) readManifest() (m manifest, err error) {
-	if s.manifest, err = s.directory.Open(manifestName); err != nil {
-		return m, err
+	if s.manifest == nil {
+		if s.manifest, err = s.directory.Open(manifestName); err != nil {
+			return m, err
+		}
 	}
 	data := make([]byte, manifestBytes+1)
 	size, err := s.manifest.ReadAt(data, 0)

@@ -189,5 +189,9 @@ func extentBefore(in *decoder, data []byte, end uint64) extent {
 }
 
 func (x *index) position(in *decoder) (*queue, store.Key) {
-	return x.queue(store.QueueID(in.number())), store.Key{Rank: in.number(), Sequence: in.number()}
+	id := store.QueueID(in.number())
+	if x.gone != nil && !x.gone[id] {
+		x.createQueue(id)
+	}
+	return x.queue(id), store.Key{Rank: in.number(), Sequence: in.number()}
 }

@@ -25,6 +25,13 @@ func (q *queue) rank(rank uint64) *store.RankSummary {
 	return &q.ranks[len(q.ranks)-1].RankSummary
 }
 
+func (q *queue) summary() (summary store.Summary) {
+	for _, rank := range q.ranks {
+		summary.Ranks[rank.rank] = rank.RankSummary
+	}
+	return summary
+}
+
 // leafFor returns the place of the leaf where key belongs. It tries the ends
 // first, since entries mostly come at one and go at the other.
 func (q *queue) leafFor(key store.Key) int {

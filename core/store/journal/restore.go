@@ -73,29 +73,33 @@ func (s *Store) wipe(found inventory) error {
 	return nil
 }
 
-func (s *Store) reopen(found inventory) error {
-	m, err := s.readManifest()
-	if err != nil {
-		return err
+// load builds the index from the checkpoint and the log after it, and only reads.
+func (s *Store) load(found inventory) (m manifest, dead segments, err error) {
+	if m, err = s.readManifest(); err != nil {
+		return m, nil, err
 	}
 	if err := s.loadSegments(found, m); err != nil {
-		return err
+		return m, nil, err
 	}
 	if err := s.loadCheckpoint(m); err != nil {
-		return err
+		return m, nil, err
 	}
 	s.log.head = m.tail
-	dead := s.log.dead()
+	dead = s.log.dead()
 	s.log.leaveOut(dead)
 	if !m.closed {
 		if err := s.replay(m); err != nil {
-			return err
+			return m, nil, err
 		}
 	}
-	if err := s.checkBodies(found); err != nil {
+	return m, dead, s.checkBodies(found)
+}
+
+func (s *Store) reopen(found inventory) error {
+	m, dead, err := s.load(found)
+	if err != nil {
 		return err
 	}
-
 	if !m.closed {
 		// What a killed process left may not have reached the disk yet.
 		if err := s.manifest.Sync(); err != nil {

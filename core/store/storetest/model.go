@@ -2,7 +2,9 @@ package storetest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"testing"
@@ -169,6 +171,40 @@ func Read(t testing.TB, s store.Store) *Model {
 		}
 	}
 	return m
+}
+
+// ReadSnapshot returns the model of a snapshot, and how many messages it visited.
+func ReadSnapshot(t testing.TB, snapshot store.Snapshot) (m *Model, messages int) {
+	t.Helper()
+	m = NewModel()
+	for id, summary := range snapshot.Queues() {
+		m.queues[id] = &modelQueue{entries: map[store.Key]modelEntry{}}
+		for rank := range summary.Ranks {
+			m.queues[id].next[rank] = summary.Ranks[rank].NextSequence
+		}
+	}
+	err := snapshot.Records(func(record store.Record) error {
+		m.records[recordName{record.Space, record.Key}] = string(record.Value)
+		return nil
+	})
+	err = errors.Join(err, snapshot.Messages(func(message store.Message) (err error) {
+		var body []byte
+		if message.Body != nil {
+			body, err = io.ReadAll(io.NewSectionReader(message.Body, 0, message.Body.Size()))
+		}
+		for _, p := range message.Placements {
+			if _, seen := m.queues[p.Queue].entries[p.Key]; seen {
+				t.Errorf("%v was visited twice", p.Position)
+			}
+			m.queues[p.Queue].entries[p.Key] = modelEntry{p.Attempts, string(message.Parts[0]), string(body)}
+		}
+		messages++
+		return err
+	}))
+	if err != nil {
+		t.Fatalf("reading a snapshot: %v", err)
+	}
+	return m, messages
 }
 
 // Difference describes one way in which found differs from m, or is empty.
