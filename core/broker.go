@@ -16,6 +16,7 @@ import (
 	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/ratelog"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store"
 )
@@ -57,6 +58,9 @@ type Broker struct {
 	duplicates duplicates
 	peers      peers
 	drops      [dropCauses]atomic.Int64
+	// retired adds up the counters of deleted queues. The registry's lock guards it.
+	retired   report.Counters
+	startedAt time.Time
 
 	lastMessageID, lastClientID atomic.Uint64
 
@@ -81,6 +85,7 @@ func Open(options Options) (*Broker, error) {
 		persistent:      options.Spill != nil,
 		maxMemoryBytes:  int64(config.GlobalMaxSize),
 		maxMessageBytes: int64(config.MaxMessageSize),
+		startedAt:       time.Now(),
 		authenticator:   options.Authenticator,
 		flow:            flow{evictorSignal: make(chan struct{}, 1), roomSignal: make(chan struct{}, 1)},
 		stopping:        make(chan struct{}),

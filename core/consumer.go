@@ -78,10 +78,12 @@ type Consumer struct {
 	window      window
 	pace        pace
 	lastTakenAt int64
-	hungUntil   int64
+	// lastAckAt starts as the time at which the consumer came.
+	lastAckAt int64
+	hungUntil int64
 	// tenure changes when the consumer loses all its groups.
-	tenure                               uint32
-	ownsGroups, listed, parked, detached bool
+	tenure                                         uint32
+	ownsGroups, listed, parked, detached, hasAcked bool
 	// emptying lasts from a drain until new credit: releases then hand back a
 	// prefetch, and say nothing against the messages.
 	draining, emptying bool
@@ -130,7 +132,7 @@ func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, hand
 	case q.traits.groupRebalance && !q.traits.exclusive:
 		q.rebalance()
 	}
-	consumer.pace.since = q.now
+	consumer.pace.since, consumer.lastAckAt = q.now, q.now
 	q.resumeAtBookmark(consumer)
 	q.consumers = append(q.consumers, consumer)
 	c.consumers = append(c.consumers, consumer)
@@ -355,6 +357,9 @@ func (c *Consumer) Close(lost bool) {
 			q.returnAll(c, Release)
 		}
 		q.idle = idleness{}
+		if !c.browsing {
+			q.clues.desertedAt = q.now
+		}
 	})
 	if q := c.queue; q.Subscription && q.Lifetime == Volatile {
 		// The last two consumers may have left at the same moment.
@@ -385,7 +390,7 @@ func (c *Consumer) end() {
 		if !c.closed {
 			c.leaveClient()
 			c.taken.Truncate(0)
-			c.handler.Ended(fmt.Errorf("%w: queue %.200q was deleted", ErrNotFound, c.queue.Name))
+			c.handler.Ended(c.queue.errDeleted())
 		}
 	})
 }

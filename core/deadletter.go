@@ -39,6 +39,10 @@ func (q *queue) expireIfDue(at place) bool {
 	}
 	q.skipsLeft--
 	q.markBusy(at)
+	if sent := at.slot().envelope; sent.ExpiresAt < sent.ArrivedAt {
+		q.trouble().bornExpired.note(q.now, nil, sent.ArrivedAt-sent.ExpiresAt)
+		q.trouble().lateSender = sent.Sender
+	}
 	if target := *q.policy().ExpiryAddress; target == "" || target == q.Address {
 		q.counters.Expired++
 		q.broker.countDrop(expired, "queue", q.Name)
@@ -142,6 +146,7 @@ func (q *queue) finishMove(one casualty, err error) {
 		q.counters.Expired++
 	default:
 		q.counters.DeadLettered++
+		q.trouble().deadReason = one.reason
 	}
 	q.retire(at)
 }

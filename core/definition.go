@@ -26,7 +26,8 @@ type definition struct {
 	// AutoCreated lets the queue be deleted when it is not used.
 	AutoCreated bool `json:"auto-created,omitempty"`
 	// Owner is the user whose client created the queue.
-	Owner string `json:"owner,omitempty"`
+	Owner  string `json:"owner,omitempty"`
+	Paused bool   `json:"paused,omitempty"`
 	// Expiring says that the backlog found at a restart may hold messages that expire.
 	Expiring bool `json:"expiring,omitempty"`
 
@@ -66,8 +67,7 @@ func parseDefinition(name string, value []byte) (definition, error) {
 func (q *queue) noteExpiring() {
 	if !q.Expiring {
 		q.Expiring = true
-		batch := q.changesFor(storedFlag)
-		batch.Records = append(batch.Records, q.record())
+		q.storeDefinition()
 	}
 }
 

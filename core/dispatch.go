@@ -65,7 +65,7 @@ func (q *queue) dispatch() {
 	}
 	q.skipsLeft = skipBudget
 	for current := range q.lanesByUrgency() {
-		if q.waiting == 0 || len(q.rings) == 0 {
+		if q.waiting == 0 || len(q.rings) == 0 || q.Paused {
 			break
 		}
 		q.catchUp(current)

@@ -50,6 +50,8 @@ type account struct {
 	// unpageable is set by a last-value queue, which needs its messages in memory.
 	unpageable, hasWaiters, overfull atomic.Bool
 	allowance                        allowance
+	// blockedAt is when producers began to wait. The flow's lock guards it.
+	blockedAt int64
 }
 
 // allowance is the size up to which something may grow during one pass of the evictor.
@@ -220,6 +222,7 @@ func (f *flow) await(full *address, client *Client) {
 		}
 		f.waiters[full] = map[*Client]struct{}{}
 		full.hasWaiters.Store(true)
+		full.blockedAt = nowMilliseconds()
 		// Room may have come since the caller looked.
 		signal(f.roomSignal)
 	}
@@ -270,4 +273,23 @@ func (f *flow) takeUnblocked() (woken []*Client, waiting bool) {
 		}
 	}
 	return woken, len(f.waiters) > 0
+}
+
+// blockage is the clients that a limit keeps from sending to an address.
+type blockage struct {
+	clients []*Client
+	since   int64
+}
+
+// blockages leaves out the short waits for the evictor.
+func (f *flow) blockages() map[*address]blockage {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	all := map[*address]blockage{}
+	for full, clients := range f.waiters {
+		if _, cause := full.pressure(); cause != "" {
+			all[full] = blockage{slices.Collect(maps.Keys(clients)), full.blockedAt}
+		}
+	}
+	return all
 }

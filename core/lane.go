@@ -47,6 +47,11 @@ type lane struct {
 	paged int64
 	// lastLoad is the range that was read last, until the frontier has entered it.
 	lastLoad struct{ from, to uint64 }
+	// oldest remembers when the message at the front became ready, while that is paged.
+	oldest struct {
+		sequence uint64
+		readyAt  int64
+	}
 	// hint is the index of the node found last, which is mostly the next one wanted.
 	hint int
 }

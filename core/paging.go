@@ -25,6 +25,8 @@ type pager struct {
 	// hasSpilled says that the spill store knows this queue.
 	hasSpilled bool
 	reaper     reaper
+	// loaded, unless nil, is closed when the next load ends.
+	loaded chan struct{}
 }
 
 // entry is a message that was read from one of the stores.
@@ -87,6 +89,7 @@ func (q *queue) load(at place, end, wanted uint64, spilled bool) {
 	q.lock()
 	defer q.unlock()
 	q.loading, at.node.loading = false, false
+	q.announceLoad()
 	switch {
 	case q.deleted:
 		return
@@ -104,6 +107,13 @@ func (q *queue) load(at place, end, wanted uint64, spilled bool) {
 	q.dropEmptySpans(at.lane)
 	q.unparkAll()
 	q.dispatch()
+}
+
+func (q *queue) announceLoad() {
+	if q.loaded != nil {
+		close(q.loaded)
+		q.loaded = nil
+	}
 }
 
 func (q *queue) retryLoad() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium/core/envelope"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/selector"
 	"github.com/trivium-mq/trivium/core/store"
 )
@@ -23,11 +24,13 @@ type queue struct {
 	traits  traits
 	// addressIndex is the queue's index among those of its address. The registry guards it.
 	addressIndex int
+	// configured says that the configuration names the queue.
+	configured bool
 	// memoryBytes is what evicting the whole queue could free, for the evictor to read.
 	memoryBytes atomic.Int64
 
 	mutex sync.Mutex
-	// Only the Expiring field of the definition ever changes.
+	// Only the fields Expiring, Paused and AutoCreated of the definition ever change, the last under the registry's lock too.
 	definition
 	// now is the time, in Unix milliseconds, at which the lock was taken.
 	now int64
@@ -44,7 +47,7 @@ type queue struct {
 	pagedBytes               int64
 	// bodies holds the large bodies of the entries that the durable store does not have.
 	bodies   map[store.Key]store.Body
-	counters Counters
+	counters report.Counters
 
 	consumers []*Consumer
 	dispatcher
@@ -54,6 +57,7 @@ type queue struct {
 	schedule schedule
 	retries  retries
 	idle     idleness
+	clues    clues
 
 	timer   *time.Timer
 	timerAt int64
@@ -62,11 +66,6 @@ type queue struct {
 	usage                 usage
 	changes, spillChanges *store.Batch
 	toNotify              []*Consumer
-}
-
-// Counters add up what has happened in a queue since the broker started.
-type Counters struct {
-	Added, Acked, Expired, DeadLettered, Dropped int64
 }
 
 var batchPool = sync.Pool{New: func() any { return new(store.Batch) }}
@@ -179,6 +178,7 @@ func (q *queue) admit(at place) {
 	at.node.pending &^= at.bit()
 	q.markReady(at)
 	q.counters.Added++
+	q.clues.addedAt = q.now
 	if q.traits.lastValueKey != "" {
 		q.supersede(at)
 	}
@@ -318,6 +318,8 @@ func (q *queue) tick() {
 // destroy empties a queue that the registry has dropped, and ends its consumers.
 func (q *queue) destroy() {
 	q.deleted = true
+	q.broker.retire(q.counters)
+	q.announceLoad()
 	if q.timer != nil {
 		q.timer.Stop()
 	}

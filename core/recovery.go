@@ -84,7 +84,7 @@ func (b *Broker) recoverState() error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(b.recoverNodeID(), b.duplicates.load(b.store), b.registry.addConfigured(stored)); err != nil {
+	if err := cmp.Or(b.recoverNodeID(), b.duplicates.load(b.store), b.registry.addConfigured(stored), b.registry.loadAddresses()); err != nil {
 		return err
 	}
 	for _, defined := range slices.SortedFunc(maps.Values(stored), func(a, b definition) int { return cmp.Compare(a.ID, b.ID) }) {
@@ -134,15 +134,17 @@ func (r *registry) addConfigured(stored map[string]definition) error {
 				Durable: q.Durable == nil || *q.Durable, Filter: q.Filter,
 			}
 			if earlier, found := stored[q.Name]; found {
-				defined.ID, defined.Durable, defined.Expiring = earlier.ID, true, earlier.Expiring
+				defined.ID, defined.Durable, defined.Expiring, defined.Paused = earlier.ID, true, earlier.Expiring, earlier.Paused
 				if defined != earlier {
 					r.broker.store.Apply(&store.Batch{Records: []store.Record{defined.record()}}, nil)
 				}
 				delete(stored, q.Name)
 			}
-			if _, err := r.addQueue(defined, q); err != nil {
+			added, err := r.addQueue(defined, q)
+			if err != nil {
 				return err
 			}
+			added.configured = true
 		}
 	}
 	return nil

@@ -43,11 +43,14 @@ type address struct {
 	account
 	// turn rotates over the anycast queues.
 	turn atomic.Uint32
+	// These count the messages that passed by the queues of one routing type, or reached none.
+	missedAnycast, missedMulticast, unrouted tally
 
 	anycast, multicast bool
 	queues             []*queue
 	anycastQueues      int
-	configured         bool
+	// An address that the configuration names, or that an operator created, is kept when unused.
+	configured, created bool
 	// owner is the client that a temporary address ends with.
 	owner *Client
 	// emptySince is when a scan first found it without queues.
@@ -67,6 +70,20 @@ func (r *registry) allQueues() []*queue {
 	r.mutex.RLock()
 	defer r.mutex.RUnlock()
 	return slices.Collect(maps.Values(r.queues))
+}
+
+// allAddresses locks.
+func (r *registry) allAddresses() []*address {
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	return slices.Collect(maps.Values(r.addresses))
+}
+
+// address locks.
+func (r *registry) address(name string) *address {
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	return r.addresses[name]
 }
 
 // queuesOf locks.
@@ -192,6 +209,7 @@ func (r *registry) addQueue(defined definition, configured settings.Queue) (*que
 		broker: r.broker, address: a, filter: filter, definition: defined,
 		traits: newTraits(defined, configured, a.policy()), addressIndex: len(a.queues),
 	}
+	q.clues.desertedAt = nowMilliseconds()
 	if q.traits.lastValueKey != "" {
 		q.lastValues = map[string]Ticket{}
 		a.unpageable.Store(true)
@@ -233,7 +251,7 @@ func (r *registry) deleteQueueIf(q *queue, condition func() bool) bool {
 	if !q.Multicast {
 		a.anycastQueues--
 		// A name that is a topic too must not bring the queue back by itself.
-		a.anycast = a.anycastQueues > 0 || a.configured || !a.multicast
+		a.anycast = a.anycastQueues > 0 || a.configured || a.created || !a.multicast
 	}
 	delete(r.queues, q.Name)
 	countDown(r.owned, q.Owner)

@@ -26,6 +26,9 @@ type route struct {
 	branches []branch
 	queues   []*queue
 	diverts  []divertRoute
+	// own is the address itself, if it exists, and missed counts for its queues that the route leaves out.
+	own    *address
+	missed *tally
 	// gates are the addresses that must have room, those behind diverts included.
 	gates []*address
 }
@@ -135,7 +138,7 @@ func (r *registry) meansTopic(kind message.Kind, addressName string) bool {
 
 func (path *route) reset(addressName string, rules *policy) {
 	clear(path.queues)
-	path.address, path.policy = addressName, rules
+	path.address, path.policy, path.own, path.missed = addressName, rules, nil, nil
 	path.branches, path.queues, path.gates, path.diverts = path.branches[:0], path.queues[:0], path.gates[:0], nil
 }
 
@@ -143,6 +146,11 @@ func (path *route) reset(addressName string, rules *policy) {
 func (r *registry) addMatches(path *route, wanted reach) {
 	if a := r.addresses[path.address]; a != nil {
 		path.addBranch(a, a.queues, wanted)
+		if path.own = a; !wanted.anycast && a.anycastQueues > 0 {
+			path.missed = &a.missedAnycast
+		} else if !wanted.multicast && a.anycastQueues < len(a.queues) {
+			path.missed = &a.missedMulticast
+		}
 		if a.owner != nil {
 			return
 		}

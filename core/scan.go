@@ -1,8 +1,6 @@
 package core
 
 import (
-	"maps"
-	"slices"
 	"time"
 )
 
@@ -43,7 +41,7 @@ func (q *queue) startReaping() {
 // deleteUnusedQueues locks, a queue at a time.
 func (r *registry) deleteUnusedQueues() {
 	for _, q := range r.allQueues() {
-		if q.AutoCreated && *q.policy().AutoDeleteQueues {
+		if *q.policy().AutoDeleteQueues {
 			r.mutex.Lock()
 			r.deleteQueueIf(q, q.hasStayedIdle)
 			r.mutex.Unlock()
@@ -55,7 +53,7 @@ func (r *registry) deleteUnusedQueues() {
 // the queue empty and without consumers, and that nothing passed in between.
 func (q *queue) hasStayedIdle() bool {
 	switch {
-	case len(q.consumers) > 0 || q.total > 0 || q.schedule.count > 0 || q.schedule.promoting:
+	case !q.AutoCreated || q.Paused || len(q.consumers) > 0 || q.total > 0 || q.schedule.count > 0 || q.schedule.promoting:
 		q.idle = idleness{}
 	case q.idle.since == 0 || q.idle.added != q.counters.Added:
 		q.idle = idleness{since: q.now, added: q.counters.Added}
@@ -67,14 +65,11 @@ func (q *queue) hasStayedIdle() bool {
 
 // deleteUnusedAddresses locks, an address at a time.
 func (r *registry) deleteUnusedAddresses() {
-	r.mutex.RLock()
-	all := slices.Collect(maps.Values(r.addresses))
-	r.mutex.RUnlock()
 	now := time.Now().UnixMilli()
-	for _, a := range all {
+	for _, a := range r.allAddresses() {
 		r.mutex.Lock()
 		switch {
-		case len(a.queues) > 0 || a.configured || a.owner != nil || !*a.policy().AutoDeleteAddresses:
+		case r.addresses[a.name] != a || len(a.queues) > 0 || a.configured || a.created || a.owner != nil || !*a.policy().AutoDeleteAddresses:
 		case a.emptySince == 0:
 			a.emptySince = now
 		case now-a.emptySince >= a.policy().AutoDeleteAddressesDelay.Milliseconds():

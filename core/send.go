@@ -182,6 +182,12 @@ func (p *plan) accept(c *Client, send *Send, path *route) novelty {
 	p.hold(sent)
 	if !p.place(sent, path, true) {
 		p.broker.drops[unrouted].Add(1)
+		if path.own != nil {
+			path.own.unrouted.add(p.now)
+		}
+	}
+	if path.missed != nil {
+		path.missed.add(p.now)
 	}
 	for index := first; index < len(p.messages); index++ {
 		p.messages[index].withRecords = len(send.Records) > 0

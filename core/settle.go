@@ -63,6 +63,7 @@ func (q *queue) settle(consumer *Consumer, ticket Ticket, outcome Outcome) {
 			"The message stays for other consumers. Correct the clock, or set relative-expiry: true for the address",
 			append(consumer.client.logAttributes(), "queue", q.Name, "milliseconds-left", content.envelope.ExpiresAt-q.now)...)
 		outcome = ReleaseElsewhere
+		q.trouble().refusedLive.note(q.now, consumer.client, content.envelope.ExpiresAt-q.now)
 	case outcome == Release && !consumer.emptying && content.releases < math.MaxUint8:
 		content.releases++
 	}
@@ -78,6 +79,7 @@ func (q *queue) acknowledge(consumer *Consumer, ticket Ticket) (at place, held b
 	}
 	consumer.window.acked(q.now, int64(uint32(q.now)-at.slot().takenAt), consumer.unacked)
 	consumer.pace.acks++
+	consumer.lastAckAt, consumer.hasAcked = q.now, true
 	return q.takeFrom(consumer, at), true
 }
 
@@ -93,6 +95,10 @@ func (q *queue) conclude(at place, outcome Outcome, consumer *Consumer) {
 	content := at.slot()
 	sent := content.envelope
 	content.flags |= redeliveredFlag
+	if outcome != Accept {
+		q.counters.Redelivered++
+		q.trouble().returned.note(q.now, consumer.client, int64(content.attempts)+int64(content.releases))
+	}
 	if outcome == ReleaseElsewhere || outcome == FailElsewhere {
 		consumer.refuse(at.ticket())
 		if _, g := q.groupOf(sent); g != nil {

@@ -54,6 +54,9 @@ func NewRules(given []settings.SecuritySetting) *Rules {
 	return rules
 }
 
+// Empty reports that there are no settings.
+func (rules *Rules) Empty() bool { return len(rules.all)+len(rules.ofQueues) == 0 }
+
 // Allows reports whether an identity has a permission on an address, or on one queue
 // of it. For a wildcard, it must have it on every address that the wildcard covers.
 func (rules *Rules) Allows(identity *Identity, permission Permission, address, queue string) bool {
@@ -62,7 +65,7 @@ func (rules *Rules) Allows(identity *Identity, permission Permission, address, q
 		return false
 	case identity.Trusted:
 		return true
-	case len(rules.all)+len(rules.ofQueues) == 0:
+	case rules.Empty():
 		return permission < View || slices.Contains(identity.Roles, AdminRole)
 	case permission >= View && rules.allowsName(identity, permission, ManagementAddress):
 		return true

@@ -1,0 +1,220 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"math/bits"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/trivium-mq/trivium/core/access"
+	"github.com/trivium-mq/trivium/core/envelope"
+	"github.com/trivium-mq/trivium/core/store"
+)
+
+const (
+	// maxBrowseBytes ends a page of a browse early, apart from large bodies.
+	maxBrowseBytes = 8 << 20
+	// sweepRetry is how soon a sweep looks again at what another goroutine is busy with.
+	sweepRetry = 20 * time.Millisecond
+)
+
+// sweep walks an operator through what a queue held when it began: the lanes from the
+// most urgent down, then the scheduled messages. It keeps no more than its position.
+type sweep struct {
+	queue *queue
+	// next has the rank of a lane, or that of a scheduled message.
+	next store.Key
+	ends [store.Priorities + 1]uint64
+	done bool
+}
+
+// newSweep locks. It also returns how many messages wait or are scheduled.
+func (q *queue) newSweep() (_ *sweep, total int64) {
+	q.lock()
+	defer q.unlock()
+	s := &sweep{queue: q, next: store.Key{Rank: store.Priorities - 1}}
+	for current := range q.lanesByUrgency() {
+		s.ends[current.priority] = current.next
+	}
+	s.ends[store.Priorities] = q.schedule.nextSequence
+	return s, q.waiting + q.schedule.count
+}
+
+func (s *sweep) inLanes() bool {
+	return s.next.Rank < store.Priorities
+}
+
+func (q *queue) errDeleted() error {
+	return fmt.Errorf("%w: queue %.200q was deleted", ErrNotFound, q.Name)
+}
+
+// stepLanes visits some ready and busy messages under the queue's lock, for as long as
+// visit wants more. It may wait for the disk instead.
+func (s *sweep) stepLanes(ctx context.Context, visit func(at place) (more bool)) error {
+	q := s.queue
+	q.lock()
+	if q.deleted {
+		q.unlock()
+		return q.errDeleted()
+	}
+	var loaded chan struct{}
+	for budget, more := skipBudget, true; budget > 0 && more && s.inLanes(); budget-- {
+		at, found := q.lanes[s.next.Rank].seekAny(s.next.Sequence, s.ends[s.next.Rank])
+		switch {
+		case !found && s.next.Rank == 0:
+			s.next = store.Key{Rank: store.Priorities}
+		case !found:
+			s.next = store.Key{Rank: s.next.Rank - 1}
+		case !at.isPaged():
+			s.next.Sequence = at.sequence + 1
+			more = visit(at)
+		case budget < skipBudget-store.Priorities:
+			// What was visited is dealt with first.
+			more = false
+		default:
+			q.requestLoad(at)
+			if q.loaded == nil {
+				q.loaded = make(chan struct{})
+			}
+			loaded, more = q.loaded, false
+		}
+	}
+	q.unlock()
+	if loaded != nil {
+		return q.broker.rest(ctx, loadRetryMilliseconds*time.Millisecond, loaded)
+	}
+	return ctx.Err()
+}
+
+// seekAny returns the first place in [from, to) that is ready, paged or busy.
+func (l *lane) seekAny(from, to uint64) (place, bool) {
+	if from >= to {
+		return place{}, false
+	}
+	for _, current := range l.nodes[l.index(from):] {
+		sequence := max(from, current.first)
+		if current.slots != nil {
+			present := (current.ready | current.paged | current.busy) >> (sequence - current.first)
+			if present == 0 {
+				continue
+			}
+			sequence += uint64(bits.TrailingZeros64(present))
+		}
+		return place{l, current, sequence}, sequence < to
+	}
+	return place{}, false
+}
+
+// stepScheduled visits some scheduled messages, without the lock, for as long as visit wants more.
+func (s *sweep) stepScheduled(visit func(one entry) (more bool)) error {
+	q := s.queue
+	q.lock()
+	spilled, count := q.hasSpilled, q.schedule.count
+	q.unlock()
+	if s.done = count == 0; s.done {
+		return nil
+	}
+	found, _, err := q.scan(s.next, store.Key{Rank: never}, store.Limit{Count: maxReadAheadMessages, Bytes: maxReadAheadBytes}, spilled)
+	if s.done = len(found) == 0; err != nil {
+		return q.broker.storeError(err)
+	}
+	q.lock()
+	for _, one := range found {
+		if one.content.flags&spilledFlag != 0 {
+			one.content.envelope.Large = q.bodies[one.key]
+		}
+	}
+	q.unlock()
+	for _, one := range found {
+		s.next = store.Key{Rank: one.key.Rank, Sequence: one.key.Sequence + 1}
+		if one.key.Sequence < s.ends[store.Priorities] && !visit(one) {
+			break
+		}
+	}
+	return nil
+}
+
+// rest waits for a while, or until something happens.
+func (b *Broker) rest(ctx context.Context, duration time.Duration, until <-chan struct{}) error {
+	select {
+	case <-until:
+	case <-time.After(duration):
+	case <-ctx.Done():
+	case <-b.stopping:
+		return ErrStopped
+	}
+	return ctx.Err()
+}
+
+// Browsed is a message that stays in its queue. Reading a large body needs a hold on it.
+type Browsed struct {
+	Envelope *envelope.Envelope
+	Attempts uint32
+	// State is ready, unacked or scheduled.
+	State string
+}
+
+// Browse returns the messages that a filter matches, in the order of delivery. Unless next
+// is empty, it is the after for the following page.
+func (o Operator) Browse(ctx context.Context, name, filter, after string, limit int) (page []Browsed, next string, err error) {
+	q, err := o.find(name)
+	if err != nil || !o.manages(q.Address, q.Name) {
+		if q, err = o.queue(name, access.Browse); err == nil {
+			err = o.mayUse(q)
+		}
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	wanted, err := parseSelector(filter)
+	if err != nil {
+		return nil, "", err
+	}
+	s, _ := q.newSweep()
+	if after != "" {
+		if s.next, err = parseCursor(after); err != nil {
+			return nil, "", err
+		}
+	}
+	var bytes int64
+	// A page ends before a message that matches, so that no page after it is empty.
+	visit := func(key store.Key, content *slot, state string) (more bool) {
+		if offered := (candidate{envelope: content.envelope}); !offered.matches(wanted) {
+			return true
+		}
+		if len(page) >= max(limit, 1) || bytes >= maxBrowseBytes {
+			next = fmt.Sprintf("%d-%d", key.Rank, key.Sequence)
+			return false
+		}
+		page, bytes = append(page, Browsed{content.envelope, uint32(content.attempts), state}), bytes+content.envelope.Bytes()
+		return true
+	}
+	for err == nil && next == "" && !s.done {
+		if !s.inLanes() {
+			if err = ctx.Err(); err == nil {
+				err = s.stepScheduled(func(one entry) bool { return visit(one.key, &one.content, "scheduled") })
+			}
+			continue
+		}
+		err = s.stepLanes(ctx, func(at place) bool {
+			if at.isReady() {
+				return visit(at.ticket().key(), at.slot(), "ready")
+			}
+			return visit(at.ticket().key(), at.slot(), "unacked")
+		})
+	}
+	return page, next, err
+}
+
+func parseCursor(text string) (key store.Key, err error) {
+	rank, sequence, _ := strings.Cut(text, "-")
+	if key.Rank, err = strconv.ParseUint(rank, 10, 63); err == nil {
+		key.Sequence, err = strconv.ParseUint(sequence, 10, sequenceBits)
+	}
+	if err != nil {
+		return key, fmt.Errorf("%w: %.40q is not where an earlier page ended", ErrInvalid, text)
+	}
+	return key, nil
+}
