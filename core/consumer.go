@@ -52,9 +52,9 @@ type Consumer struct {
 	// selectorText tells which consumers have the same selector.
 	selectorText string
 
-	priority                    int
-	browsing, manualCredit      bool
-	maxUnacked, maxUnackedBytes int64
+	priority                     int
+	browsing, manualCredit, link bool
+	maxUnacked, maxUnackedBytes  int64
 
 	// These belong to the client's goroutine.
 	taken           fifo.List[Delivery]
@@ -104,7 +104,7 @@ var (
 func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, handler ConsumerHandler) (*Consumer, error) {
 	consumer := &Consumer{
 		client: c, queue: q, handler: handler, selector: wanted, clientIndex: len(c.consumers),
-		priority: source.Priority, browsing: source.Browse, manualCredit: source.ManualCredit,
+		priority: source.Priority, browsing: source.Browse, manualCredit: source.ManualCredit, link: source.Link,
 		maxUnacked:      int64(cmp.Or(max(source.Window, 0), maxUnackedMessages)),
 		maxUnackedBytes: c.broker.maxPinnedBytes(),
 		progress:        progress{behindIn: allLanes},
@@ -116,7 +116,7 @@ func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, hand
 	if source.WindowBytes > 0 {
 		consumer.maxUnackedBytes = min(consumer.maxUnackedBytes, int64(source.WindowBytes))
 	}
-	if *q.policy().FairDispatch && q.traits.shared && !q.traits.exclusive && !source.Presettled && !source.Browse && q.address.owner == nil {
+	if *q.policy().FairDispatch && q.traits.shared && !q.traits.exclusive && !source.Presettled && !source.Browse && !source.Link && q.address.owner == nil {
 		consumer.window = newWindow()
 	}
 

@@ -28,3 +28,8 @@ var (
 	ErrEvicted    = errors.New("an operator closed the connection")
 	ErrStopped    = errors.New("the broker is stopping")
 )
+
+// Hopeless reports whether a refusal is of the message itself, so that sending it again cannot help.
+func Hopeless(err error) bool {
+	return errors.Is(err, ErrTooLarge) || errors.Is(err, ErrInvalid) || errors.Is(err, ErrTemporaryGone)
+}

@@ -42,6 +42,10 @@ type Send struct {
 
 // Producer is an ordered stream of sends. While one is blocked, those behind it wait.
 type Producer struct {
+	// Ordered refuses every send after one that was refused for a passing reason, so that none overtakes it.
+	Ordered bool
+	halted  error
+
 	client  *Client
 	handler ProducerHandler
 	to      message.Destination

@@ -164,6 +164,11 @@ func (q *queue) recoverBacklog(summary store.Summary) error {
 			break
 		}
 		if rank.Count == 0 {
+			// Links know a message by its number, so none may be used twice.
+			if rank.NextSequence > 0 {
+				emptied := q.lane(priority)
+				emptied.next, emptied.frontier = rank.NextSequence, rank.NextSequence
+			}
 			continue
 		}
 		current, span := q.lane(priority), &node{end: rank.NextSequence, earliestExpiry: never}

@@ -99,6 +99,9 @@ func (pass *routing) route(p *Producer, send *Send) (dealtWith bool) {
 			return false
 		}
 	}
+	if p.halted != nil {
+		err = p.halted
+	}
 	if size := send.Envelope.BodyBytes(); err == nil && size > c.broker.maxMessageBytes {
 		err = fmt.Errorf("%w: a message of %d bytes, and max-message-size is %d", ErrTooLarge, size, c.broker.maxMessageBytes)
 	}
@@ -119,6 +122,9 @@ func (pass *routing) route(p *Producer, send *Send) (dealtWith bool) {
 	}
 	if send.Envelope.Large != nil {
 		send.Envelope.Large.Release()
+	}
+	if p.Ordered && outcome.err != nil && !Hopeless(outcome.err) {
+		p.halted = outcome.err
 	}
 	p.report(outcome)
 	return true
@@ -169,6 +175,8 @@ func (p *plan) accept(c *Client, send *Send, path *route) novelty {
 		sent = c.stamped(sent, path.policy, p.now)
 	}
 	p.stamp(c, sent, path)
+	// The sender tells by this that its message was routed.
+	send.Envelope.ID = sent.ID
 	if send.DuplicateID != "" {
 		if verdict := p.broker.duplicates.claim(p, path, send.DuplicateID, sent.ID, sent.Durable); verdict != novel {
 			if verdict == repeated {

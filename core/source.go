@@ -54,6 +54,9 @@ type Source struct {
 	Window, WindowBytes int
 	// Presettled says that the protocol settles each delivery once it is written.
 	Presettled bool
+	// Link marks a consumer that forwards to another broker. Its pace is that broker's, so
+	// ack-timeout, fair dispatch and the slow-consumer policy leave it alone.
+	Link bool
 }
 
 // NewConsumer starts a consumer, auto-creating its queue. Sync says when a durable

@@ -32,7 +32,7 @@ func (q *queue) enforceAckTimeout(timeout int64) {
 		}
 	}
 	overdue := func(content *slot) bool {
-		return content.holder != nil && int64(uint32(q.now)-content.takenAt) >= timeout
+		return content.holder != nil && !content.holder.link && int64(uint32(q.now)-content.takenAt) >= timeout
 	}
 	for _, ticket := range q.busyTickets(overdue) {
 		at, found := q.find(ticket)
@@ -74,7 +74,7 @@ func (q *queue) findSlowConsumers() {
 		}
 		consumer.pace = pace{since: q.now, hadWork: backlog > 0}
 		q.wakeAt(q.now + max(period, 1))
-		if consumer.browsing || !hadWork || float64(acked) >= expected || float64(acked)+backlog < expected {
+		if consumer.browsing || consumer.link || !hadWork || float64(acked) >= expected || float64(acked)+backlog < expected {
 			continue
 		}
 		q.broker.log.Warn("A consumer is slower than slow-consumer-threshold",

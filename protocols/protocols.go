@@ -95,4 +95,8 @@ type Options struct {
 	// that starts with one, and are cut from it.
 	AnycastPrefixes   []string
 	MulticastPrefixes []string
+	// PlainNames gives STOMP's /queue/ and /topic/ no meaning of their own.
+	PlainNames bool
+	// ContentLengthDecides makes a STOMP body bytes if it has a content-length and text if not.
+	ContentLengthDecides bool
 }

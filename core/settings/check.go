@@ -132,6 +132,7 @@ func (check checker) acceptor(acceptor *Acceptor) {
 		choice(check, "protocols", &acceptor.Protocols[index], "amqp", "mqtt", "stomp")
 	}
 	check.serverTLS(&acceptor.TLS, endpoint.Secure(), endpoint.Scheme)
+	check.proxy(acceptor.ProxyProtocolEnabled, acceptor.ProxyTrustedSources)
 	for _, text := range acceptor.AllowedOrigins {
 		origin, err := url.Parse(text)
 		valid := err == nil && origin.Scheme != "" && origin.Hostname() != "" && (origin.Path == "" || origin.Path == "/")

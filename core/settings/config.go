@@ -109,6 +109,10 @@ type Acceptor struct {
 	// starts with one of them, and are cut from it.
 	AnycastPrefix   []string `yaml:"anycast-prefix"`
 	MulticastPrefix []string `yaml:"multicast-prefix"`
+	// BuiltInPrefixes, when false, makes STOMP's /queue/x and /topic/x plain names, as in Artemis.
+	BuiltInPrefixes *bool `yaml:"built-in-prefixes"`
+	// ContentLengthDecides makes a STOMP body bytes if it has a content-length and text if not, as in Artemis.
+	ContentLengthDecides bool `yaml:"content-length-decides"`
 }
 
 // Address is an address that always exists, with its queues. A list that is
