@@ -33,13 +33,17 @@ type Connector interface {
 	sealed.Interface
 }
 
-// ConnectOptions say who is connecting. The zero value is anonymous.
+// ConnectOptions say who is connecting. Without credentials, a connection over TCP is
+// anonymous or is whom its TLS certificate names, and one in-VM may do everything.
 type ConnectOptions struct {
 	// ClientID owns the connection's named subscriptions.
 	ClientID string
-	// User and Password are the credentials, if any.
+	// User and Password are the credentials, if any. The password may be an OIDC token.
 	User     string
 	Password string
+	// Token, unless nil, gives an OIDC token in the place of Password. Over TCP it is
+	// called for each attempt to connect, so a connection outlives its tokens.
+	Token func(ctx context.Context) (string, error)
 }
 
 // Connection sends messages and opens receivers.

@@ -25,7 +25,8 @@ const (
 
 // TCPOptions tune the TCP connector. The zero value suits most programs.
 type TCPOptions struct {
-	// TLSConfig is for a tls:// URL. Nil trusts the system's authorities.
+	// TLSConfig is for a tls:// URL. Nil trusts the system's authorities. A client
+	// certificate in it logs in as the user whom it names.
 	TLSConfig *tls.Config
 	// MaxReconnectDelay caps the pause between two attempts to reconnect, which
 	// doubles from 10 ms. Zero means 5 s.
@@ -72,6 +73,13 @@ func (connector *tcpConnector) Connect(ctx context.Context, options ConnectOptio
 func (c *tcpConnection) dial(ctx context.Context) (*wire, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
+	password := c.identity.Password
+	if c.identity.Token != nil {
+		var err error
+		if password, err = c.identity.Token(ctx); err != nil {
+			return nil, fmt.Errorf("getting a token: %w", err)
+		}
+	}
 	dial := new(net.Dialer).DialContext
 	if c.broker.Scheme == "tls" {
 		dial = (&tls.Dialer{Config: c.options.TLSConfig}).DialContext
@@ -83,9 +91,10 @@ func (c *tcpConnection) dial(ctx context.Context) (*wire, error) {
 	// go-amqp's handshake heeds a deadline, but not a cancellation.
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 
+	// Under ANONYMOUS, the broker goes by the client's certificate if that is a user's.
 	login := amqp.SASLTypeAnonymous()
-	if c.identity.User != "" {
-		login = amqp.SASLTypePlain(c.identity.User, c.identity.Password)
+	if c.identity.User != "" || password != "" {
+		login = amqp.SASLTypePlain(c.identity.User, password)
 	}
 	opened := &wire{socket: socket, senders: map[message.Destination]*sender{}}
 	opened.conn, err = amqp.NewConn(ctx, socket, &amqp.ConnOptions{ContainerID: c.containerID, HostName: c.broker.Hostname(), SASLType: login})

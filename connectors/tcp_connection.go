@@ -102,7 +102,7 @@ func (c *tcpConnection) supervise(current *wire) {
 		if time.Since(since) > time.Second {
 			delay = firstReconnectDelay
 		}
-		if current = c.reconnect(&delay); current == nil {
+		if current = c.reconnect(&delay, current.conn.Err()); current == nil {
 			return
 		}
 		// Before anything can be sent, so that a subscriber misses none of this
@@ -119,7 +119,7 @@ func (c *tcpConnection) supervise(current *wire) {
 	}
 }
 
-func (c *tcpConnection) reconnect(delay *time.Duration) *wire {
+func (c *tcpConnection) reconnect(delay *time.Duration, lost error) *wire {
 	limit := cmp.Or(c.options.MaxReconnectDelay, defaultMaxReconnectDelay)
 	for {
 		*delay = min(*delay, limit)
@@ -135,6 +135,10 @@ func (c *tcpConnection) reconnect(delay *time.Duration) *wire {
 			return opened
 		}
 		if errors.Is(err, ErrForbidden) {
+			// A refused login gives no reason, but the end of the last one did.
+			if ended, told := errors.AsType[*amqp.Error](lost); told && ended.Condition == amqp.ErrCondUnauthorizedAccess {
+				err = fromAMQP(ended)
+			}
 			c.cancel(fmt.Errorf("%w: %w", ErrClosed, err))
 		}
 		c.mutex.Lock()

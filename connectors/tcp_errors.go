@@ -65,7 +65,9 @@ func handshakeError(err error) error {
 		return fromAMQP(remote)
 	// go-amqp has no type for a failed login. Outcome 1 means wrong credentials.
 	case strings.Contains(err.Error(), "auth failed with code 0x1"):
-		return refusal{"the broker refused the user or the password", ErrForbidden}
+		return refusal{"the broker refused the login", ErrForbidden}
+	case strings.Contains(err.Error(), "auth failed with code 0x4"):
+		return refusal{"the broker has too many logins to judge; try again later", ErrFull}
 	}
 	return refusal{"the AMQP handshake failed: " + err.Error(), ErrDisconnected}
 }

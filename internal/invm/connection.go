@@ -2,6 +2,7 @@ package invm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -28,29 +29,28 @@ type connection struct {
 	ran signal
 }
 
-func newConnection(broker *core.Broker, options connectors.ConnectOptions) *connection {
+func newConnection(broker *core.Broker, clientID string) *connection {
 	opened := &connection{
 		broker:    broker,
-		clientID:  options.ClientID,
+		clientID:  clientID,
 		wake:      make(chan struct{}, 1),
 		done:      make(chan struct{}),
 		producers: map[message.Destination]*producer{},
 		streams:   map[*stream]struct{}{},
 	}
-	opened.client = broker.Connect(core.ClientOptions{
-		Protocol:      "in-vm",
-		RemoteAddress: "in-vm",
-		Wake: func() {
-			select {
-			case opened.wake <- struct{}{}:
-			default:
-			}
-		},
-		Kill: func(reason error) {
-			go opened.end(fmt.Errorf("%w by the broker: %w", connectors.ErrClosed, reason), true)
-		},
-	})
-	opened.client.Identify(options.ClientID)
+	options := core.ClientOptions{Protocol: "in-vm", RemoteAddress: "in-vm"}
+	options.Wake = func() {
+		select {
+		case opened.wake <- struct{}{}:
+		default:
+		}
+	}
+	options.Kill = func(reason error) {
+		go opened.end(fmt.Errorf("%w by the broker: %w", connectors.ErrClosed, publicError(reason)),
+			!errors.Is(reason, core.ErrLoginEnded) && !errors.Is(reason, core.ErrEvicted))
+	}
+	opened.client = broker.Connect(options)
+	opened.client.Identify(clientID)
 	return opened
 }
 

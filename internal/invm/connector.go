@@ -16,6 +16,7 @@ import (
 
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/internal/sealed"
 )
 
@@ -36,17 +37,43 @@ func New(broker *core.Broker) *Connector {
 	return &Connector{broker: broker, connections: map[*connection]struct{}{}}
 }
 
-// Connect opens a connection.
+// Connect opens a connection. The embedding program is trusted, unless it gives credentials.
 func (connector *Connector) Connect(ctx context.Context, options connectors.ConnectOptions) (connectors.Connection, error) {
-	if err := ctx.Err(); err != nil {
+	opened, err := connector.open(options.ClientID)
+	if err != nil {
 		return nil, err
 	}
+	if err := opened.logIn(ctx, options); err != nil {
+		_ = opened.Close()
+		return nil, err
+	}
+	return opened, nil
+}
+
+func (c *connection) logIn(ctx context.Context, options connectors.ConnectOptions) error {
+	if options.User == "" && options.Password == "" && options.Token == nil {
+		return c.do(ctx, func() error { return c.client.Assume(access.System()) })
+	}
+	credentials := access.Credentials{User: options.User, Password: options.Password}
+	if options.Token != nil {
+		var err error
+		if credentials.Password, err = options.Token(ctx); err != nil {
+			return fmt.Errorf("getting a token: %w", err)
+		}
+	}
+	return c.await(ctx, func(done func(error)) error {
+		c.client.Login(credentials, done)
+		return nil
+	})
+}
+
+func (connector *Connector) open(clientID string) (*connection, error) {
 	connector.mutex.Lock()
 	defer connector.mutex.Unlock()
 	if connector.connections == nil {
 		return nil, errStopped
 	}
-	opened := newConnection(connector.broker, options)
+	opened := newConnection(connector.broker, clientID)
 	connector.connections[opened] = struct{}{}
 	connector.pumps.Go(func() {
 		opened.pump()
@@ -79,6 +106,8 @@ var publicErrors = []struct{ core, public error }{
 	{core.ErrLimit, connectors.ErrFull},
 	{core.ErrTooLarge, connectors.ErrTooLarge},
 	{core.ErrForbidden, connectors.ErrForbidden},
+	{access.ErrRefused, connectors.ErrForbidden},
+	{access.ErrBusy, connectors.ErrFull},
 	{core.ErrStopped, connectors.ErrClosed},
 }
 

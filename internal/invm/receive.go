@@ -3,6 +3,7 @@ package invm
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -69,6 +70,10 @@ func (r *receiver) Ready() {
 }
 
 func (r *receiver) Ended(err error) {
+	if errors.Is(err, core.ErrForbidden) {
+		r.end(publicError(err))
+		return
+	}
 	r.end(fmt.Errorf("%w: %s", connectors.ErrNotFound, err.Error()))
 }
 

@@ -18,11 +18,11 @@ type connection struct {
 	engine    *engine.Connection
 	client    *core.Client
 
-	user        string
+	login
 	containerID string
-	// awaitsCredentials follows a PLAIN init that had none.
-	awaitsCredentials bool
-	entered           bool
+	entered     bool
+	// dismissed says that the login has ended, which is no fault of the unsettled messages.
+	dismissed bool
 	// ending is set once the engine has closed; finished, once the core knows.
 	ending            *engine.Ending
 	running, finished bool
@@ -43,6 +43,9 @@ type connection struct {
 	transactions     map[string]*transaction
 	transactionCount uint64
 
+	// flushPeer, on a link with another broker, writes what that has ready.
+	flushPeer func()
+
 	// passTime is the clock, read at most once in a pass.
 	passTime int64
 }
@@ -54,12 +57,18 @@ func newConnection(protocol *protocol, transport protocols.Transport) *connectio
 	})
 	connection.client = protocol.broker.Connect(core.ClientOptions{
 		Protocol: protocol.Name(), RemoteAddress: transport.RemoteAddress(), Wake: transport.Wake,
-		Kill: func(reason error) { connection.engine.Close(wire.Errorf(wire.ResourceLimitExceeded, "%v", reason)) },
+		Kill: connection.kill,
 	})
 	return connection
 }
 
-func (connection *connection) Receive(data []byte) { connection.engine.Receive(data) }
+func (connection *connection) Receive(data []byte) {
+	if connection.loggedIn && connection.early == nil {
+		connection.engine.Receive(data)
+	} else {
+		connection.receiveEarly(data)
+	}
+}
 
 func (connection *connection) Heartbeat() { connection.engine.Heartbeat() }
 
@@ -78,15 +87,21 @@ func (connection *connection) Shutdown() {
 func (connection *connection) Closed() { connection.engine.Lose() }
 
 func (connection *connection) Flush() {
+	if (!connection.loggedIn || connection.early != nil) && connection.run() {
+		connection.feedEngine()
+	}
 	for connection.run() && connection.deliver() {
 		// Writing may have settled messages, which makes room for more.
 	}
 	if connection.finished {
 		return
 	}
+	if connection.flushPeer != nil {
+		connection.flushPeer()
+	}
 	connection.reviewCredit()
 	connection.engine.Flush()
-	connection.transport.PauseReading(connection.client.DiskBehind() || connection.holdsTooMuch())
+	connection.transport.PauseReading(connection.judging || connection.client.DiskBehind() || connection.holdsTooMuch())
 	connection.passTime = 0
 }
 
@@ -126,9 +141,10 @@ func (connection *connection) finish() {
 		return
 	}
 	connection.finished = true
-	connection.client.Close(isLoss(*connection.ending))
+	connection.client.Close(connection.lost(*connection.ending))
 	if connection.entered {
 		connection.protocol.leave(connection.containerID)
+		connection.protocol.users.Leave(connection.containerID, connection.user)
 	}
 	connection.transport.Close()
 }
@@ -136,6 +152,10 @@ func (connection *connection) finish() {
 // isLoss reports whether an ending counts as a failed attempt for the messages that
 // were unsettled. After a clean one, they were most likely only prefetched.
 func isLoss(ending engine.Ending) bool { return ending.Error != nil && ending.Error != errShutdown }
+
+func (connection *connection) lost(ending engine.Ending) bool {
+	return isLoss(ending) && !connection.dismissed
+}
 
 func (connection *connection) log() *slog.Logger {
 	return connection.protocol.broker.Log().With("remote", connection.transport.RemoteAddress(), "client-id", connection.containerID)

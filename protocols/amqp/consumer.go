@@ -150,7 +150,7 @@ func (consumer *consumer) Detached(ending engine.Ending) {
 	client := consumer.connection.client
 	consumer.dropCurrent()
 	consumer.provisional = nil // Their transactions keep them.
-	consumer.core.Close(isLoss(ending))
+	consumer.core.Close(consumer.connection.lost(ending))
 	if consumer.subscription == "" || !ending.ByPeer || !ending.Closed {
 		consumer.link.Detached(ending)
 		return

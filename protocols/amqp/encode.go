@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 	"unicode/utf8"
 
@@ -56,6 +57,12 @@ func appendAnnotations(head []byte, from *message.Message, text bool) []byte {
 		pairs.Symbol(replyTypeAnnotation)
 		pairs.Any(int8(jmsType))
 	}
+	if stamp, stamped := from.Properties.Get(envelope.IngressTimestampProperty); stamped {
+		if arrivedAt, err := strconv.ParseInt(convert.PropertyText(stamp), 10, 64); err == nil {
+			pairs.Symbol(envelope.IngressAnnotationName)
+			pairs.Any(arrivedAt)
+		}
+	}
 	if !from.DeliverAt.IsZero() {
 		pairs.Symbol(deliveryTimeAnnotation)
 		pairs.Any(from.DeliverAt.UnixMilli())
@@ -66,7 +73,7 @@ func appendAnnotations(head []byte, from *message.Message, text bool) []byte {
 func appendProperties(head []byte, from *message.Message, contentType string) []byte {
 	fields := wire.List(head, wire.SectionProperties)
 	fields.Any(identifier(from.ID))
-	fields.Null() // user-id
+	fields.Binary(userID(from.Properties))
 	fields.Text(from.Address)
 	fields.Text(from.Subject)
 	fields.Text(from.ReplyTo.Name)
@@ -114,10 +121,11 @@ func appendApplicationProperties(head []byte, properties message.Properties) []b
 
 // artemisAnnotations are where Artemis's AMQP clients look for these properties.
 var artemisAnnotations = map[string]wire.Symbol{
-	envelope.OriginalAddressProperty: "x-opt-ORIG-ADDRESS",
-	envelope.OriginalQueueProperty:   "x-opt-ORIG-QUEUE",
-	envelope.OriginalIDProperty:      "x-opt-ORIG-MESSAGE-ID",
-	envelope.ActualExpiryProperty:    "x-opt-ACTUAL-EXPIRY",
+	envelope.OriginalAddressProperty:  "x-opt-ORIG-ADDRESS",
+	envelope.OriginalQueueProperty:    "x-opt-ORIG-QUEUE",
+	envelope.OriginalIDProperty:       "x-opt-ORIG-MESSAGE-ID",
+	envelope.ActualExpiryProperty:     "x-opt-ACTUAL-EXPIRY",
+	envelope.IngressTimestampProperty: envelope.IngressAnnotationName,
 }
 
 func (codec) Amend(head []byte, changes envelope.Amendment) []byte {
@@ -137,13 +145,40 @@ func (codec) Amend(head []byte, changes envelope.Amendment) []byte {
 		sections.properties = appendWithoutExpiry(nil, sections.properties)
 		annotations = append(annotations, wire.Pair{Key: deliveryTimeAnnotation}, wire.Pair{Key: deliveryDelayAnnotation})
 	}
-	sections.annotations = amendPairs(wire.SectionMessageAnnotations, sections.annotations, annotations)
-	sections.applicationProperties = amendPairs(wire.SectionApplicationProperties, sections.applicationProperties, applicationProperties)
+	if _, stamped := changes.Properties.Get(envelope.ValidatedUserProperty); stamped {
+		sections.properties = withUserID(sections.properties, userID(changes.Properties))
+	}
+	sections.annotations = amendPairs(wire.SectionMessageAnnotations, sections.annotations, annotations, changes)
+	sections.applicationProperties = amendPairs(wire.SectionApplicationProperties, sections.applicationProperties, applicationProperties, changes)
 	return sections.appendHead(nil)
 }
 
-// amendPairs replaces keys of a section. A change with no value removes its key.
-func amendPairs(kind wire.Descriptor, section wire.Value, changes wire.Map) wire.Value {
+// userID returns the stamped user, or nil.
+func userID(properties message.Properties) []byte {
+	stamp, _ := properties.Get(envelope.ValidatedUserProperty)
+	if user, _ := stamp.(string); user != "" {
+		return []byte(user)
+	}
+	return nil
+}
+
+func withUserID(section wire.Value, user []byte) wire.Value {
+	from, into := elementsOf(section), wire.List(nil, wire.SectionProperties)
+	if from.More() {
+		into.Raw(from.Next())
+	} else {
+		into.Null()
+	}
+	from.Next()
+	for into.Binary(user); from.More(); {
+		into.Raw(from.Next())
+	}
+	return into.End()
+}
+
+// amendPairs replaces keys of a section, and drops those that cause replaces. A change
+// with no value removes its key.
+func amendPairs(kind wire.Descriptor, section wire.Value, changes wire.Map, cause envelope.Amendment) wire.Value {
 	if len(changes) == 0 {
 		return section
 	}
@@ -151,7 +186,7 @@ func amendPairs(kind wire.Descriptor, section wire.Value, changes wire.Map) wire
 	for from := elementsOf(section); from.More(); {
 		key, value := from.Next(), from.Next()
 		name := string(key.Bytes())
-		if !slices.ContainsFunc(changes, func(change wire.Pair) bool { return change.Key == name || change.Key == wire.Symbol(name) }) {
+		if !cause.Replaces(name) && !slices.ContainsFunc(changes, func(change wire.Pair) bool { return change.Key == name || change.Key == wire.Symbol(name) }) {
 			into.Raw(key)
 			into.Raw(value)
 		}
@@ -189,7 +224,7 @@ func (departure departure) appendHead(buffer, head []byte) []byte {
 	sections.header = nil
 	if jmsType := slices.Index(jmsKinds, departure.replyKind); jmsType >= 0 {
 		sections.annotations = amendPairs(wire.SectionMessageAnnotations, sections.annotations,
-			wire.Map{{Key: wire.Symbol(replyTypeAnnotation), Value: int8(jmsType)}})
+			wire.Map{{Key: wire.Symbol(replyTypeAnnotation), Value: int8(jmsType)}}, envelope.Amendment{})
 	}
 	if departure.relativeExpiry && departure.remainingMilliseconds != 0 {
 		buffer = appendWithoutExpiry(append(buffer, sections.annotations...), sections.properties)

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
 )
 
@@ -21,6 +22,8 @@ var conditions = []struct {
 	{core.ErrLimit, wire.ResourceLimitExceeded},
 	{core.ErrTooLarge, wire.MessageSizeExceeded},
 	{core.ErrForbidden, wire.UnauthorizedAccess},
+	{access.ErrRefused, wire.UnauthorizedAccess},
+	{access.ErrBusy, wire.ConnectionForced},
 }
 
 // refusal returns an error, or nil, in AMQP's terms.

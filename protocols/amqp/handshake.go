@@ -1,20 +1,15 @@
 package amqp
 
 import (
-	"bytes"
 	"slices"
 	"time"
 
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/protocols/amqp/engine"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
 )
 
-const (
-	mechanismPlain     wire.Symbol = "PLAIN"
-	mechanismAnonymous wire.Symbol = "ANONYMOUS"
-
-	soleConnection wire.Symbol = "sole-connection-for-container"
-)
+const soleConnection wire.Symbol = "sole-connection-for-container"
 
 var offeredCapabilities = []wire.Symbol{soleConnection, "DELAYED_DELIVERY", "SHARED-SUBS", "ANONYMOUS-RELAY"}
 
@@ -23,52 +18,34 @@ type events connection
 
 func (events *events) Output() *[]byte { return events.transport.Output() }
 
-func (events *events) SASLStarted() {
-	events.engine.SendSASL(&wire.SASL{Kind: wire.SASLMechanisms, Mechanisms: []wire.Symbol{mechanismPlain, mechanismAnonymous}})
-}
-
-func (events *events) SASLReceived(frame *wire.SASL) {
-	var mechanism wire.Symbol
-	switch {
-	case frame.Kind == wire.SASLResponse && events.awaitsCredentials:
-		mechanism = mechanismPlain
-	case frame.Kind == wire.SASLInit && !events.awaitsCredentials:
-		mechanism = frame.Mechanisms[0]
-		if mechanism == mechanismPlain && len(frame.Data) == 0 {
-			events.awaitsCredentials = true
-			events.engine.SendSASL(&wire.SASL{Kind: wire.SASLChallenge, Data: []byte{}})
-			return
-		}
-	}
-	// RFC 4616: the identity to act as, the user and the password, with NUL between.
-	switch credentials := bytes.SplitN(frame.Data, []byte{0}, 4); {
-	case mechanism == mechanismPlain && len(credentials) == 3:
-		events.user = string(credentials[1])
-	case mechanism != mechanismAnonymous:
-		events.engine.SendSASL(&wire.SASL{Kind: wire.SASLOutcome, Code: wire.SASLRefused})
-		events.engine.Close(wire.Errorf(wire.UnauthorizedAccess, "the SASL exchange is neither ANONYMOUS nor a well-formed PLAIN"))
+func (events *events) Opened(open *wire.Open) {
+	if events.loggedIn || events.overLimit != nil {
+		events.answerOpen(open, events.overLimit)
 		return
 	}
-	events.engine.SendSASL(&wire.SASL{Kind: wire.SASLOutcome, Code: wire.SASLOK})
-	// Qpid JMS holds back its open until the application first uses the connection.
-	events.transport.Established()
+	// A client that skips SASL is anonymous, or is whom its certificate names.
+	events.logIn(access.Credentials{}, "", func(verdict error) { events.answerOpen(open, verdict) })
 }
 
-func (events *events) Opened(open *wire.Open) {
+func (events *events) answerOpen(open *wire.Open, verdict error) {
 	broker := events.protocol.broker
-	reply := wire.Open{
-		ContainerID: broker.NodeID(), IdleMilliseconds: uint32(idleTimeout.Milliseconds() / 2), Offered: offeredCapabilities,
-		Properties: wire.Map{{Key: wire.Symbol("product"), Value: "trivium"}, {Key: wire.Symbol("version"), Value: broker.Version()}},
+	reply := wire.Open{ContainerID: broker.NodeID(), IdleMilliseconds: uint32(idleTimeout.Milliseconds() / 2), Offered: offeredCapabilities}
+	failure := refusal(verdict)
+	if failure == nil {
+		failure = events.enter(open)
 	}
-	if failure := events.enter(open); failure != nil {
-		reply.Properties = append(reply.Properties, wire.Pair{Key: engine.EstablishmentFailed, Value: true})
+	if failure != nil {
+		reply.Properties = wire.Map{{Key: engine.EstablishmentFailed, Value: true}}
 		events.engine.Open(reply)
 		events.engine.Close(failure)
 		return
 	}
+	reply.Properties = wire.Map{{Key: wire.Symbol("product"), Value: "trivium"}, {Key: wire.Symbol("version"), Value: broker.Version()}}
+	if servers := failoverServers(broker.FailoverURLs(), open.MaxFrameBytes); len(servers) > 0 {
+		reply.Properties = append(reply.Properties, wire.Pair{Key: wire.Symbol("failover-server-list"), Value: servers})
+	}
 	events.engine.Open(reply)
 	events.client.Identify(open.ContainerID)
-	events.transport.Established()
 	events.transport.SetIdleTimeout(idleTimeout)
 	if open.IdleMilliseconds != 0 {
 		events.transport.SetHeartbeat(max(time.Duration(open.IdleMilliseconds)*time.Millisecond/2, minHeartbeat))
@@ -76,17 +53,25 @@ func (events *events) Opened(open *wire.Open) {
 }
 
 func (events *events) enter(open *wire.Open) *wire.Error {
-	var failure *wire.Error
-	switch {
-	case len(open.ContainerID) > maxNameBytes:
-		failure = wire.Errorf(wire.InvalidField, "the container id has %d bytes, and the limit is %d", len(open.ContainerID), maxNameBytes)
-	case !events.protocol.enter(open.ContainerID, slices.Contains(open.Desired, soleConnection)):
-		failure = wire.Errorf(wire.InvalidField, "client id %q is in use by another connection", open.ContainerID)
-	default:
-		events.containerID, events.entered = open.ContainerID, true
-		return nil
+	protocol, id := events.protocol, open.ContainerID
+	if len(id) > maxNameBytes {
+		return invalidContainer("the container id has %d bytes, and the limit is %d", len(id), maxNameBytes)
 	}
-	// This is what makes it an InvalidClientIDException in JMS.
+	// With another user's container id, a client could steal that user's links.
+	if err := protocol.users.Enter(id, events.user, events.client.MayTakeOver); err != nil {
+		return refusal(err)
+	}
+	if !protocol.enter(id, slices.Contains(open.Desired, soleConnection)) {
+		protocol.users.Leave(id, events.user)
+		return invalidContainer("client id %q is in use by another connection", id)
+	}
+	events.containerID, events.entered = id, true
+	return nil
+}
+
+// invalidContainer is an InvalidClientIDException in JMS.
+func invalidContainer(format string, arguments ...any) *wire.Error {
+	failure := wire.Errorf(wire.InvalidField, format, arguments...)
 	failure.Info = wire.Map{{Key: wire.Symbol("invalid-field"), Value: wire.Symbol("container-id")}}
 	return failure
 }

@@ -21,6 +21,9 @@ func New(broker *core.Broker) (protocols.Protocol, error) {
 // protocol holds what connections must agree on. No message takes its lock.
 type protocol struct {
 	broker *core.Broker
+	users  protocols.ClientIDs
+	// acceptPeer takes the links of other brokers. It is set before any connection opens.
+	acceptPeer any
 
 	mutex      sync.Mutex
 	containers map[string]container

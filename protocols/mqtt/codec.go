@@ -258,8 +258,7 @@ func (codec) Amend(head []byte, changes envelope.Amendment) []byte {
 	for property := range headProperties(head).All() {
 		if property.ID == packet.UserProperty {
 			name := string(property.Name)
-			_, replaced := changes.Properties.Get(name)
-			if replaced || changes.ClearTimes && (name == convert.DeliverAtName || name == convert.DelayName) {
+			if changes.Replaces(name) || changes.ClearTimes && (name == convert.DeliverAtName || name == convert.DelayName) {
 				continue
 			}
 		}

@@ -1,10 +1,13 @@
 package mqtt
 
 import (
+	"errors"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
 )
 
@@ -14,10 +17,17 @@ func (c *connection) connect(body []byte) error {
 	if err == nil {
 		err = checkConnect(&connect)
 	}
+	if err == nil {
+		err = c.logIn(&connect)
+	}
+	if err == nil && connect.Will != nil {
+		to, _ := destinationOf(string(connect.Will.Publish.Topic))
+		err = c.client.Permit(access.Send, to.Name)
+	}
 	if err != nil {
 		return err
 	}
-	connack := packet.Connack{ReceiveMaximum: receiveMaximum, TopicAliasMaximum: maxAliases}
+	connack := packet.Connack{Method: connect.Method, ReceiveMaximum: receiveMaximum, TopicAliasMaximum: maxAliases}
 	if connect.ClientID == "" {
 		connect.ClientID = uuid.NewString()
 		connack.AssignedClientID = connect.ClientID
@@ -35,12 +45,17 @@ func (c *connection) connect(body []byte) error {
 	c.aliasLimit = min(connect.TopicAliasMaximum, maxAliases)
 	c.session.will = nil
 	for _, sub := range c.session.subscriptions {
-		if err := c.startConsumer(sub); err != nil {
+		if err := c.startConsumer(sub); errors.Is(err, core.ErrForbidden) {
+			// To refuse the client would lock it out, and to end the subscription would lose its messages.
+			c.session.endWalk(sub)
+			c.protocol.broker.Log().Warn("an MQTT subscription rests, as its client may not read it now", "client", connect.ClientID, "filter", sub.filter, "reason", err.Error())
+		} else if err != nil {
 			return refusal(packet.ServerUnavailable, "the subscription to %.200q cannot resume: %v", sub.filter, err)
 		}
 	}
 	c.setMerges(len(c.session.subscriptions) > 1)
 	c.session.will = newWill(connect.Will)
+	c.renewWill()
 	c.session.expirySeconds = connect.SessionExpirySeconds
 	c.session.disconnectedAt = 0
 	if c.session.stored {
@@ -61,8 +76,6 @@ func (c *connection) connect(body []byte) error {
 func checkConnect(connect *packet.Connect) error {
 	version := connect.Peer.Version
 	switch {
-	case connect.Authenticates:
-		return refusal(packet.BadAuthenticationMethod, "enhanced authentication is not supported; use a user name and password")
 	case len(connect.ClientID) > maxClientIDBytes:
 		return refusal(packet.ClientIDInvalid, "a client id of %d bytes; the limit is %d", len(connect.ClientID), maxClientIDBytes)
 	case connect.ClientID == "" && (version == packet.V31 || version == packet.V311 && !connect.CleanStart):

@@ -20,6 +20,7 @@ type connection struct {
 	seat    *seat
 	session *session
 
+	login
 	input
 	output
 	publisher
@@ -73,6 +74,7 @@ func (c *connection) Flush() {
 	}
 	c.release()
 	c.pauseRetaining()
+	c.closing = c.closing || c.inputEnded && c.greeted && c.stall == nil
 	// A closing client still gets the answers that it has earned.
 	if c.closing && !c.awaitsDisk() {
 		c.close()
@@ -114,10 +116,6 @@ func (c *connection) Closed() { c.finish() }
 
 func (c *connection) takenOver() {
 	c.fail(refusal(packet.SessionTakenOver, "another connection has the same client id"))
-}
-
-func (c *connection) kill(reason error) {
-	c.client.Post(func() { c.fail(refusal(packet.AdministrativeAction, "%v", reason)) })
 }
 
 // fail closes the connection at the end of the pass, and tells the client why.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
 )
@@ -215,7 +216,7 @@ func (c *connection) resendKept() (more bool) {
 	c.resends = c.resends[1:]
 	kept := resent.kept.message
 	publish, fits := c.prepareKept(kept, resent.kept.terms)
-	if !fits {
+	if !fits || c.client.Permit(access.Consume, addressOf(kept.topic, false)) != nil {
 		c.giveUp(resent)
 		return true
 	}

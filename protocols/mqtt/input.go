@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/trivium-mq/trivium/protocols"
 	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
 )
 
@@ -30,6 +31,9 @@ func (c *connection) Receive(data []byte) {
 	for len(c.partial) > 0 && len(data) > 0 && !c.closing {
 		if c.stall != nil {
 			c.partial = append(c.partial, data...)
+			if !c.greeted && len(c.partial) > maxConnectBytes+protocols.MaxPipelinedBytes {
+				c.fail(refusal(packet.QuotaExceeded, "more than %d bytes came before the CONNECT was answered", protocols.MaxPipelinedBytes))
+			}
 			return
 		}
 		taken := min(len(data), c.neededBytes-len(c.partial))
@@ -107,6 +111,13 @@ func (c *connection) frame(data []byte) (size int, err error) {
 	case header.Type == packet.TypePublish:
 		bodyBytes, err := c.framePublish(header, body)
 		return header.Bytes + bodyBytes, err
+	case !c.greeted && header.Remaining > maxConnectBytes:
+		peer, whole := packet.PeerOf(body)
+		if !whole {
+			return len(data) + 1, nil
+		}
+		c.peer = peer
+		return 0, refusal(packet.PacketTooLarge, "a CONNECT of %d bytes; the limit is %d", header.Remaining, maxConnectBytes)
 	case header.Remaining > maxControlBytes:
 		return 0, refusal(packet.PacketTooLarge, "a packet of %d bytes; the limit for all but PUBLISH is %d", header.Remaining, maxControlBytes)
 	case size > len(data):
@@ -140,6 +151,8 @@ func (c *connection) handle(kind packet.Type, body []byte) error {
 		return nil
 	case packet.TypeDisconnect:
 		return c.disconnect(body)
+	case packet.TypeAuth:
+		return c.renew(body)
 	case 0:
 		return refusal(packet.MalformedPacket, "packet type 0 is reserved")
 	default:

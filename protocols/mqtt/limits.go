@@ -1,10 +1,14 @@
 package mqtt
 
+import "github.com/trivium-mq/trivium/protocols"
+
 // The limits on what a client can grow. docs/mqtt.md lists them for users.
 const (
 	// maxControlBytes bounds each packet but PUBLISH, and a PUBLISH up to its payload.
 	maxControlBytes  = 1 << 20
 	maxClientIDBytes = 1024
+	// maxConnectBytes fits the largest will's payload beside a token.
+	maxConnectBytes = 64<<10 + protocols.MaxLoginBytes
 
 	maxStoredSessions = 1_000_000
 	maxSubscriptions  = 10_000

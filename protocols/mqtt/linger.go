@@ -47,7 +47,15 @@ func (p *protocol) publishWill(of *seat, due *will) {
 	p.mutex.Lock()
 	p.lingering[c] = struct{}{}
 	p.mutex.Unlock()
-	c.sendWill(due)
+	author, err := p.broker.Recall(due.user, due.roles)
+	if err == nil {
+		err = c.client.Assume(author)
+	}
+	if err == nil {
+		c.sendWill(due)
+	} else {
+		p.broker.Log().Warn("an MQTT will was refused", "client", of.clientID, "reason", err.Error())
+	}
 	c.runCore()
 	c.linger(c.mustLinger() && !c.findRoomToLinger())
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/store"
 )
 
@@ -70,6 +71,8 @@ func (p *protocol) load() error {
 func (p *protocol) restoreQueues(sessions map[string]*session) {
 	wanted := map[string]bool{}
 	for _, loaded := range sessions {
+		// A queue that has to be made belongs to the session's user.
+		_ = p.client.Assume(&access.Identity{User: loaded.user, Trusted: true})
 		for _, sub := range loaded.subscriptions {
 			if sub.kind == sharedFilter {
 				p.members[sub.queue]++
@@ -83,6 +86,7 @@ func (p *protocol) restoreQueues(sessions map[string]*session) {
 			}
 		}
 	}
+	_ = p.client.Assume(access.System())
 	for _, queue := range p.broker.Queues() {
 		if wanted[queue.Name] || !strings.HasPrefix(queue.Name, sessionQueuePrefix) && !strings.HasPrefix(queue.Name, sharedQueuePrefix) {
 			continue

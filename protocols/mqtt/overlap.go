@@ -52,7 +52,7 @@ func narrow(subs []*subscription, offset int, text []byte) []*subscription {
 
 // wants reports whether a matching subscription has, or will get, a copy to send.
 func (c *connection) wants(sub *subscription, sent *envelope.Envelope) bool {
-	return sub.createdAt <= sent.ArrivedAt && !c.isLocal(sub, sent)
+	return sub.consumer != nil && sub.createdAt <= sent.ArrivedAt && !c.isLocal(sub, sent)
 }
 
 func (c *connection) isLocal(sub *subscription, sent *envelope.Envelope) bool {

@@ -8,6 +8,7 @@
 package mqtt
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -27,14 +28,16 @@ type protocol struct {
 	retainOrder sync.Mutex
 	// lingeringBytes is what the lingering connections have blocked.
 	lingeringBytes atomic.Int64
-	// timerWork counts the timers that are publishing a will.
-	timerWork sync.WaitGroup
+	// background counts the work off the event loops, which lifetime's end cuts short.
+	background sync.WaitGroup
+	lifetime   context.Context
+	stop       context.CancelFunc
 	// merging counts the connections that read several queues.
 	merging atomic.Int64
 
 	mutex  sync.Mutex
 	closed bool
-	// client does the work of sessions that have no connection.
+	// client deletes queues, and does the work of sessions that have no connection.
 	client         *core.Client
 	seats          map[string]*seat
 	storedSessions int
@@ -49,11 +52,12 @@ func New(broker *core.Broker) (protocols.Protocol, error) {
 	p := &protocol{
 		broker:    broker,
 		retained:  newRetainedTree(max(minRetainedTotalBytes, int64(config.GlobalMaxSize)/2)),
-		client:    broker.Connect(core.ClientOptions{Protocol: protocolName, Wake: func() {}}),
+		client:    systemClient(broker, func() {}),
 		seats:     map[string]*seat{},
 		members:   map[string]int{},
 		lingering: map[*connection]struct{}{},
 	}
+	p.lifetime, p.stop = context.WithCancel(context.Background())
 	if err := p.load(); err != nil {
 		p.Close()
 		return nil, fmt.Errorf("loading MQTT's stored state: %w", err)
@@ -83,7 +87,8 @@ func (p *protocol) Close() {
 	if wasClosed {
 		return
 	}
-	p.timerWork.Wait()
+	p.stop()
+	p.background.Wait()
 	p.retained.stopSweeping()
 	for c := p.anyLingering(); c != nil; c = p.anyLingering() {
 		c.stopLingering()

@@ -140,7 +140,7 @@ func (c *connection) admit(send *core.Send, publish *packet.Publish, payload []b
 		}
 		kept := &keptMessage{topic: c.last.topic, head: slices.Clone(head), body: payload, expiresAt: expiresAt}
 		var err error
-		if planned, err = c.planRetained(kept); err != nil {
+		if planned, err = c.planRetained(kept, c.last.to.Name); err != nil {
 			return c.answerInTurn(publish, err)
 		}
 		tag |= tagRetained
@@ -273,7 +273,7 @@ func (c *connection) sendWill(due *will) {
 	var send core.Send
 	fillSend(&send, to, envelope.New(Codec, kept.head, kept.body), kept.expiresAt, tagWill|tagAwaited)
 	if headRetain(kept.head) && to.Kind == message.Topic {
-		if planned, err := c.planRetained(&kept); err == nil {
+		if planned, err := c.planRetained(&kept, to.Name); err == nil {
 			c.retainOnceRouted(planned, send.Envelope)
 		} else {
 			c.protocol.broker.Log().Warn("an MQTT will was not retained", "client", c.seat.clientID, "reason", err.Error())

@@ -38,7 +38,7 @@ func (c *connection) readAhead() (more bool) {
 			break
 		}
 		switch header.Type {
-		case packet.TypePuback, packet.TypePubrec, packet.TypePubcomp, packet.TypePingreq:
+		case packet.TypePuback, packet.TypePubrec, packet.TypePubcomp, packet.TypePingreq, packet.TypeAuth:
 			if err := c.handle(header.Type, rest[header.Bytes:size]); err != nil {
 				c.fail(err)
 			}

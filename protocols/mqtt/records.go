@@ -13,14 +13,14 @@ import (
 // milliseconds, and bytes follow their length. A packet id is two bytes, high first.
 //
 //	space     key                          value after the version
-//	session   s client-id                  generation, expiry seconds, disconnected at, has will, [will]
+//	session   s client-id                  generation, expiry seconds, disconnected at, user, has will, [will]
 //	session   f client-id NUL filter       generation, QoS, no local, retain as published, identifier
 //	flight    i packet-id client-id        generation
 //	flight    o packet-id client-id        generation, order, state, [queued or kept]
 //	retained  topic                        message
 //
 //	message = expires at, head, body
-//	will    = delay seconds, expiry seconds, topic, message
+//	will    = delay seconds, expiry seconds, user, number of roles, roles, topic, message
 //	queued  = filter, envelope id, expires at
 //	kept    = retain, identifier, charge, topic, message
 const recordVersion = 1
@@ -55,6 +55,10 @@ func (w recordWriter) flag(value bool) recordWriter {
 }
 
 func (w recordWriter) bytes(value []byte) recordWriter {
+	return append(w.number(uint64(len(value))), value...)
+}
+
+func (w recordWriter) text(value string) recordWriter {
 	return append(w.number(uint64(len(value))), value...)
 }
 
@@ -116,6 +120,8 @@ func (r *recordReader) bytes() []byte {
 	return value
 }
 
+func (r *recordReader) text() string { return string(r.bytes()) }
+
 func (r *recordReader) message(topic string) *keptMessage {
 	kept := &keptMessage{topic: topic, expiresAt: r.time(), head: r.bytes(), body: r.bytes()}
 	r.require(len(kept.head) >= headFixedBytes && kept.head[0] == headVersion && headQoS(kept.head) <= 2)
@@ -149,18 +155,26 @@ func (s *session) newValue() recordWriter {
 }
 
 func (s *session) record() store.Record {
-	value := s.newValue().number(uint64(s.expirySeconds)).time(s.disconnectedAt).flag(s.will != nil)
+	value := s.newValue().number(uint64(s.expirySeconds)).time(s.disconnectedAt).text(s.user).flag(s.will != nil)
 	if will := s.will; will != nil {
-		value = value.number(uint64(will.delaySeconds)).number(uint64(will.expirySeconds)).bytes([]byte(will.message.topic)).message(&will.message)
+		value = value.number(uint64(will.delaySeconds)).number(uint64(will.expirySeconds)).text(will.user).number(uint64(len(will.roles)))
+		for _, role := range will.roles {
+			value = value.text(role)
+		}
+		value = value.text(will.message.topic).message(&will.message)
 	}
 	return store.Record{Space: store.MQTTSessionSpace, Key: string(sessionKey) + s.clientID, Value: value}
 }
 
 func decodeSession(clientID string, value []byte) (*session, error) {
 	r := readRecord(value)
-	decoded := &session{clientID: clientID, stored: true, generation: r.number(), expirySeconds: r.seconds(), disconnectedAt: r.time()}
+	decoded := &session{clientID: clientID, stored: true, generation: r.number(), expirySeconds: r.seconds(), disconnectedAt: r.time(), user: r.text()}
 	if r.flag() {
-		decoded.will = &will{delaySeconds: r.seconds(), expirySeconds: r.seconds(), message: *r.message(string(r.bytes()))}
+		decoded.will = &will{delaySeconds: r.seconds(), expirySeconds: r.seconds(), user: r.text()}
+		for range r.upTo(uint64(len(r.rest))) {
+			decoded.will.roles = append(decoded.will.roles, r.text())
+		}
+		decoded.will.message = *r.message(r.text())
 	}
 	return decoded, r.end()
 }

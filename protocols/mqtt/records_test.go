@@ -15,8 +15,8 @@ import (
 func sampleSession() (sample *session, records []store.Record) {
 	kept := keptMessage{topic: "t", head: appendHead(nil, 2, true, nil), body: []byte("b"), expiresAt: 9}
 	sample = &session{
-		clientID: "c", generation: 7, stored: true, expirySeconds: 60, disconnectedAt: 1000,
-		will: &will{message: kept, expirySeconds: 3, delaySeconds: 4}, received: map[uint16]bool{258: true},
+		clientID: "c", user: "u", generation: 7, stored: true, expirySeconds: 60, disconnectedAt: 1000,
+		will: &will{message: kept, expirySeconds: 3, delaySeconds: 4, user: "u", roles: []string{"r"}}, received: map[uint16]bool{258: true},
 	}
 	sub, _ := sample.newSubscription("t/#", packet.Options{QoS: 2, NoLocal: true, Identifier: 5})
 	sample.add(sub)
@@ -56,7 +56,7 @@ func loadRecords(records []store.Record) (*loader, error) {
 func TestRecordsOfVersion1(t *testing.T) {
 	sample, records := sampleSession()
 	for index, wanted := range []struct{ key, value string }{
-		{"sc", "01073ce807010403017409020106" + "0162"},
+		{"sc", "01073ce8070175010403" + "0175010172" + "017409020106" + "0162"},
 		{"fc\x00t/#", "010702010005"},
 		{"i\x01\x02c", "0107"},
 		{"o\x00\x01c", "01070100"},

@@ -100,6 +100,19 @@ func (tree *retainedTree) set(client *core.Client, value retainedValue) {
 	tree.prune(node)
 }
 
+// get returns nil for a topic that has no message.
+func (tree *retainedTree) get(topic string) *keptMessage {
+	tree.mutex.Lock()
+	defer tree.mutex.Unlock()
+	node := &tree.root
+	for level := range strings.SplitSeq(topic, "/") {
+		if node = node.child(level); node == nil {
+			return nil
+		}
+	}
+	return node.message
+}
+
 // restore adds a message at start-up, whatever the limit has become.
 func (tree *retainedTree) restore(kept *keptMessage) {
 	tree.put(tree.reach(kept.topic), kept)
@@ -203,7 +216,7 @@ func (tree *retainedTree) startSweeping(broker *core.Broker, period time.Duratio
 			return
 		}
 		if deletions := tree.sweep(nowMilliseconds()); len(deletions) > 0 {
-			client := broker.Connect(core.ClientOptions{Protocol: protocolName, Wake: func() {}})
+			client := systemClient(broker, func() {})
 			client.Write(deletions...)
 			client.Close(false)
 		}

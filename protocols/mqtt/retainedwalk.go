@@ -1,6 +1,11 @@
 package mqtt
 
-import "strings"
+import (
+	"cmp"
+	"iter"
+	"math"
+	"strings"
+)
 
 // nodesPerStep bounds how long a walk holds the tree's lock.
 const nodesPerStep = 4096
@@ -20,6 +25,8 @@ type retainedWalk struct {
 	fresh bool
 	// held says that the walk must not start yet.
 	held bool
+	// everything includes the topics that start with $.
+	everything bool
 
 	// node was visited last, and is nil at the end.
 	node  *retainedNode
@@ -39,6 +46,21 @@ func (tree *retainedTree) walk(filter string) *retainedWalk {
 	}
 	tree.root.walks++
 	return walk
+}
+
+// matching yields the messages that match a filter, or all for an empty one.
+func (tree *retainedTree) matching(filter string) iter.Seq[*keptMessage] {
+	return func(yield func(*keptMessage) bool) {
+		walk := tree.walk(cmp.Or(filter, "#"))
+		if walk == nil {
+			return
+		}
+		defer walk.close()
+		walk.serial, walk.everything = math.MaxUint64, filter == ""
+		for kept, done := walk.next(); !done && (kept == nil || yield(kept)); {
+			kept, done = walk.next()
+		}
+	}
 }
 
 // next may return no message before it is done, and is then to be called again.
@@ -88,7 +110,7 @@ func (walk *retainedWalk) anyAt(index int) bool {
 
 // hidden reports whether the walk is at a first level that wildcards do not match.
 func (walk *retainedWalk) hidden() bool {
-	return walk.depth == 1 && walk.anyAt(0) && strings.HasPrefix(walk.node.level, "$")
+	return !walk.everything && walk.depth == 1 && walk.anyAt(0) && strings.HasPrefix(walk.node.level, "$")
 }
 
 // advance moves to the next node whose levels agree with the filter's.

@@ -28,8 +28,9 @@ type unroutedValue struct {
 	turn uint64
 }
 
-// planRetained checks that there is room for a value, before its message is sent.
-func (c *connection) planRetained(kept *keptMessage) (planned unroutedValue, err error) {
+// planRetained stamps a value and checks that there is room for it, before its message is sent.
+func (c *connection) planRetained(kept *keptMessage, address string) (planned unroutedValue, err error) {
+	kept.head = c.client.Stamp(&envelope.Envelope{Codec: Codec, Head: kept.head}, address).Head
 	tree := c.protocol.retained
 	planned.growthBytes, err = tree.growth(kept, c.unroutedBytes)
 	if err != nil && len(c.unrouted) > 0 {

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -20,6 +21,20 @@ type seat struct {
 	// lingering counts the ended connections whose will or QoS 2 publishes the core has yet to confirm.
 	lingering int
 	timer     *time.Timer
+	// reserved and changed are explained in reserve.go.
+	reserved bool
+	changed  chan struct{}
+}
+
+// announce wakes all who wait for the seat.
+func (s *seat) announce() {
+	for _, waiter := range s.waiters {
+		waiter.transport.Wake()
+	}
+	if s.changed != nil {
+		close(s.changed)
+	}
+	s.waiters, s.changed = nil, nil
 }
 
 func (s *seat) stopTimer() {
@@ -45,10 +60,16 @@ func (p *protocol) claim(c *connection, clientID string, cleanStart, stored bool
 		claimed = &seat{clientID: clientID}
 		p.seats[clientID] = claimed
 	}
-	if claimed.owner != nil {
+	if claimed.session != nil {
+		if err := c.client.MayTakeOver(claimed.session.user); err != nil {
+			return false, err
+		}
+	}
+	if claimed.owner != nil || claimed.reserved {
 		if !slices.Contains(claimed.waiters, c) {
-			claimed.waiters = append(claimed.waiters, c)
-			claimed.owner.client.Post(claimed.owner.takenOver)
+			if claimed.waiters = append(claimed.waiters, c); claimed.owner != nil {
+				claimed.owner.client.Post(claimed.owner.takenOver)
+			}
 		}
 		return false, errStalled
 	}
@@ -71,6 +92,8 @@ func (p *protocol) claim(c *connection, clientID string, cleanStart, stored bool
 			p.storedSessions++
 		}
 	}
+	// A manager who resumes another's session does not take it away.
+	claimed.session.user = cmp.Or(claimed.session.user, c.client.Identity().User)
 	claimed.owner = c
 	c.seat, c.session, c.followsLingering = claimed, claimed.session, claimed.lingering > 0
 	return resumed, nil
@@ -89,10 +112,7 @@ func (p *protocol) vacate(c *connection, lingers bool) {
 	if c.session.expirySeconds == 0 {
 		p.discard(c.client, vacated)
 	}
-	for _, waiter := range vacated.waiters {
-		waiter.transport.Wake()
-	}
-	vacated.waiters = nil
+	vacated.announce()
 	p.schedule(vacated)
 }
 
@@ -104,6 +124,7 @@ func (p *protocol) endLingering(c *connection) {
 	if c.seat.lingering--; c.seat.owner != nil {
 		c.seat.owner.transport.Wake()
 	}
+	c.seat.announce()
 	p.forgetIfEmpty(c.seat)
 }
 
@@ -114,7 +135,7 @@ func (p *protocol) hasLingering(of *seat) bool {
 }
 
 func (p *protocol) forgetIfEmpty(empty *seat) {
-	if empty.owner == nil && empty.session == nil && empty.lingering == 0 {
+	if empty.owner == nil && empty.session == nil && empty.lingering == 0 && !empty.reserved {
 		delete(p.seats, empty.clientID)
 	}
 }
@@ -134,7 +155,7 @@ func (p *protocol) schedule(idle *seat) {
 
 func (p *protocol) timeUp(idle *seat) {
 	p.mutex.Lock()
-	if p.closed || idle.owner != nil || idle.session == nil {
+	if p.closed || idle.owner != nil || idle.reserved || idle.session == nil {
 		p.mutex.Unlock()
 		return
 	}
@@ -151,10 +172,10 @@ func (p *protocol) timeUp(idle *seat) {
 	}
 	p.client.Run()
 	p.schedule(idle)
-	p.timerWork.Add(1)
+	p.background.Add(1)
 	p.mutex.Unlock()
 
-	defer p.timerWork.Done()
+	defer p.background.Done()
 	p.publishWill(idle, due)
 }
 
@@ -170,7 +191,7 @@ func (p *protocol) discard(client *core.Client, of *seat) {
 		if sub.walk != nil {
 			sub.walk.close()
 		}
-		p.dropQueue(client, sub)
+		p.dropQueue(sub)
 	}
 }
 
@@ -184,16 +205,17 @@ func (p *protocol) join(sub *subscription) {
 }
 
 // leave is dropQueue for a caller without the mutex.
-func (p *protocol) leave(client *core.Client, sub *subscription) {
-	if sub.kind == sharedFilter {
+func (p *protocol) leave(sub *subscription) {
+	if sub.queue != "" {
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
+		p.dropQueue(sub)
 	}
-	p.dropQueue(client, sub)
 }
 
 // dropQueue deletes the queue of a subscription that has ended, unless others share it.
-func (p *protocol) dropQueue(client *core.Client, sub *subscription) {
+// The broker does that in its own name, as MQTT cannot refuse the end of a session.
+func (p *protocol) dropQueue(sub *subscription) {
 	if sub.kind == sharedFilter {
 		if p.members[sub.queue]--; p.members[sub.queue] > 0 {
 			return
@@ -203,6 +225,6 @@ func (p *protocol) dropQueue(client *core.Client, sub *subscription) {
 	if sub.queue != "" {
 		// If it is gone, all is well. If a client of another protocol is reading it by
 		// name, the next start deletes it.
-		_ = client.DeleteQueue(sub.queue)
+		_ = p.client.DeleteQueue(sub.queue)
 	}
 }

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ const (
 // if it is stored.
 type session struct {
 	clientID string
+	// user owns the client id. It, and the list of subscriptions, change only under the protocol's mutex.
+	user string
 	// generation tells this session's records from those of an earlier one with the same client id.
 	generation    uint64
 	stored        bool
@@ -108,6 +111,9 @@ type will struct {
 	message       keptMessage
 	expirySeconds uint32
 	delaySeconds  uint32
+	// user and roles are its author's, for when the connection is gone.
+	user  string
+	roles []string
 }
 
 func newWill(from *packet.Will) *will {
@@ -143,7 +149,7 @@ const (
 )
 
 // subscription is one filter of a session. While the session has a connection,
-// it is one consumer.
+// it is one consumer, or rests without one for lack of a permission.
 type subscription struct {
 	filter  string
 	from    message.Destination
@@ -213,5 +219,9 @@ func (sub *subscription) Ready() { sub.connection.markReady(sub) }
 // Ended is the core's call. MQTT cannot end one subscription, so the connection ends.
 func (sub *subscription) Ended(err error) {
 	sub.consumer = nil
-	sub.connection.fail(refusal(packet.AdministrativeAction, "the subscription to %.200q ended: %v", sub.filter, err))
+	code := packet.AdministrativeAction
+	if errors.Is(err, core.ErrForbidden) {
+		code = packet.NotAuthorized
+	}
+	sub.connection.fail(refusal(code, "the subscription to %.200q ended: %v", sub.filter, err))
 }

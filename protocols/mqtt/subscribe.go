@@ -60,6 +60,11 @@ func (c *connection) subscribe(filter packet.Filter) (err error) {
 	index, existed := c.session.find(filter.Text)
 	if existed {
 		sub = c.session.subscriptions[index]
+		if sub.consumer == nil {
+			if err := c.startConsumer(sub); err != nil {
+				return err
+			}
+		}
 		sub.options = filter.Options
 	} else if sub, err = c.addSubscription(filter); err != nil {
 		return err
@@ -103,10 +108,12 @@ func (c *connection) addSubscription(filter packet.Filter) (*subscription, error
 	c.protocol.join(sub)
 	if err := c.startConsumer(sub); err != nil {
 		if sub.kind == sharedFilter {
-			c.protocol.leave(c.client, sub)
+			c.protocol.leave(sub)
 		}
 		return nil, err
 	}
+	c.protocol.mutex.Lock()
+	defer c.protocol.mutex.Unlock()
 	c.session.add(sub)
 	return sub, nil
 }
@@ -130,7 +137,9 @@ func (c *connection) unsubscribe(filter string) packet.Reason {
 		return packet.NoSubscriptionExisted
 	}
 	sub := c.session.subscriptions[index]
+	c.protocol.mutex.Lock()
 	c.session.remove(sub)
+	c.protocol.mutex.Unlock()
 	if c.session.stored {
 		c.client.Write(deletion(c.session.subscriptionRecord(sub)))
 	}
@@ -153,7 +162,7 @@ func (c *connection) settled(sub *subscription) {
 
 func (c *connection) endSubscription(sub *subscription) {
 	sub.closeConsumer()
-	c.protocol.leave(c.client, sub)
+	c.protocol.leave(sub)
 }
 
 // closeConsumer counts no failed attempt, so that a device on a poor link never

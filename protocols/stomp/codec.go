@@ -3,6 +3,7 @@ package stomp
 import (
 	"bytes"
 	"io"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -45,6 +46,11 @@ func (codec) DecodeHead(into *message.Message, head []byte) {
 	for line := range strings.Lines(string(head[linesOffset:])) {
 		name, value, _ := strings.Cut(line[:len(line)-1], ":")
 		decodeHeader(into, unescape(name), unescape(value))
+	}
+	for _, stamp := range stampHeaders {
+		if _, stamped := into.Properties.Get(stamp.property); stamped {
+			into.Properties = slices.DeleteFunc(into.Properties, func(property message.Property) bool { return property.Name == stamp.header })
+		}
 	}
 }
 
@@ -108,6 +114,7 @@ func (codec) EncodeHead(from *message.Message) []byte {
 	if from.Text {
 		head[flagsOffset] |= textFlag
 	}
+	head = appendStampHeaders(head, from.Properties)
 	head = appendField(head, "content-type", from.ContentType)
 	head = appendField(head, "correlation-id", from.Correlation)
 	head = appendField(head, "reply-to", formatReplyTo(from.ReplyTo))
@@ -121,6 +128,9 @@ func (codec) EncodeHead(from *message.Message) []byte {
 		head = appendNumber(head, convert.GroupSequenceName+":", int64(from.GroupSequence))
 	}
 	for _, property := range from.Properties {
+		if repeatsStamp(property.Name, from.Properties) {
+			continue
+		}
 		name := headerName(property.Name)
 		// Applications like to call a property "type". It keeps the name while that is free.
 		if property.Name == convert.SubjectName && from.Subject == "" {
@@ -146,9 +156,35 @@ func headerName(propertyName string) string {
 	return name
 }
 
+// stampHeaders are the headers in which Artemis's clients look for a stamp.
+var stampHeaders = [...]struct{ property, header string }{
+	{envelope.ValidatedUserProperty, envelope.UserIDName},
+	{envelope.IngressTimestampProperty, envelope.IngressHeaderName},
+}
+
+func appendStampHeaders(head []byte, properties message.Properties) []byte {
+	for _, stamp := range stampHeaders {
+		if value, stamped := properties.Get(stamp.property); stamped {
+			head = appendField(head, stamp.header, convert.PropertyText(value))
+		}
+	}
+	return head
+}
+
+// repeatsStamp reports whether appendStampHeaders has taken a name.
+func repeatsStamp(name string, properties message.Properties) bool {
+	for _, stamp := range stampHeaders {
+		if name == stamp.header {
+			_, stamped := properties.Get(stamp.property)
+			return stamped
+		}
+	}
+	return false
+}
+
 // Amend has no times to clear: they are in the envelope alone.
 func (codec) Amend(head []byte, changes envelope.Amendment) []byte {
-	var added []byte
+	added := appendStampHeaders(nil, changes.Properties)
 	replaced := map[string]bool{}
 	for _, property := range changes.Properties {
 		name := headerName(property.Name)
@@ -157,7 +193,8 @@ func (codec) Amend(head []byte, changes envelope.Amendment) []byte {
 	}
 	amended := append(make([]byte, 0, len(head)+len(added)), head[:linesOffset]...)
 	for line := range bytes.Lines(head[linesOffset:]) {
-		if name, _, _ := bytes.Cut(line, []byte{':'}); !replaced[unescape(string(name))] {
+		escaped, _, _ := bytes.Cut(line, []byte{':'})
+		if name := unescape(string(escaped)); !replaced[name] && !changes.Replaces(name) {
 			amended = append(amended, line...)
 		}
 	}

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -13,6 +14,8 @@ import (
 
 const (
 	supportedVersions = "1.0,1.1,1.2"
+	// maxOpeningBodyBytes allows for the line ends that scripts leave in a CONNECT.
+	maxOpeningBodyBytes = 1 << 10
 	// minHeartbeat bounds the timer work that a client can ask for.
 	minHeartbeat = 500 * time.Millisecond
 )
@@ -33,17 +36,25 @@ func (session *session) connect(request *frame.Frame) error {
 	if session.clientID, err = identifier(request, "client-id"); err != nil {
 		return err
 	}
+	requestID := bytes.Clone(request.Get("request-id"))
+	session.logIn(request, func() error { return session.accept(version, incoming, outgoing, requestID) })
+	return nil
+}
+
+// accept follows a successful login.
+func (session *session) accept(version frame.Version, incoming, outgoing time.Duration, requestID []byte) (err error) {
 	session.client.Identify(session.clientID)
 	if session.producer, err = session.client.NewProducer(message.Destination{}, session); err != nil {
 		return err
 	}
 	session.state, session.parser.Version = connected, version
+	session.parser.HeadLimitBytes, session.parser.MaxWholeBytes = 0, session.transport.Options().MinLargeMessageBytes
 
 	output := session.transport.Output()
 	*output = fmt.Appendf(*output, "CONNECTED\nversion:%s\nsession:%d\n", version, session.client.ID())
 	*output = frame.AppendHeader(*output, frame.V10, "server", "trivium/"+session.broker.Version())
-	if id := request.Get("request-id"); id != nil {
-		*output = frame.AppendHeader(*output, frame.V10, "response-id", id)
+	if requestID != nil {
+		*output = frame.AppendHeader(*output, frame.V10, "response-id", requestID)
 	}
 	// go-stomp expects beats whenever the header is there, even as 0,0.
 	if incoming != 0 || outgoing != 0 {

@@ -18,6 +18,8 @@ type state uint8
 
 const (
 	opening state = iota
+	// judging holds back all that follows the CONNECT.
+	judging
 	connected
 	// ending takes no more frames, and closes once the last answer is written.
 	ending
@@ -29,6 +31,7 @@ type session struct {
 	broker    *core.Broker
 	transport protocols.Transport
 	client    *core.Client
+	clientIDs *protocols.ClientIDs
 	parser    frame.Parser
 	state     state
 	clientID  string
@@ -36,6 +39,7 @@ type session struct {
 	// Unacked messages then count no failed attempt.
 	orderly bool
 
+	login
 	answers
 	sending
 	delivering
@@ -51,6 +55,10 @@ func (session *session) version() frame.Version { return session.parser.Version 
 
 func (session *session) Receive(data []byte) {
 	for session.state < ending {
+		if session.state == judging || len(session.pipelined) > 0 {
+			session.hold(data)
+			return
+		}
 		next, rest, err := session.parser.Next(data)
 		if next == nil {
 			return
@@ -115,10 +123,10 @@ func (session *session) Flush() {
 		session.requestSync()
 		session.client.Run()
 		session.writeAnswers()
-		again = session.deliver() || session.wantsSync
+		again = session.catchUp() || session.deliver() || session.wantsSync
 	}
 	if session.state != closed {
-		session.transport.PauseReading(session.client.Congested() || session.owesTooMuch())
+		session.transport.PauseReading(session.state == judging || session.client.Congested() || session.owesTooMuch())
 	}
 }
 
@@ -126,6 +134,8 @@ func (session *session) Flush() {
 func (session *session) EndOfInput() {
 	switch {
 	case session.state >= ending:
+	case session.state == judging:
+		session.inputEnded = true
 	case session.midFrame():
 		// To finish the frame would ack, in auto mode, a message that the peer may never read.
 		session.close()
@@ -138,6 +148,10 @@ func (session *session) EndOfInput() {
 }
 
 func (session *session) TimedOut() {
+	if session.state == judging {
+		session.abandon(errors.New("the login was not judged in time"))
+		return
+	}
 	if session.state == ending {
 		session.abandon(errors.New("the input has ended, and the frames without a receipt yet still wait for a full address or the disk; they may take effect later"))
 		return
@@ -160,6 +174,9 @@ func (session *session) Shutdown() {
 func (session *session) Closed() {
 	session.state = closed
 	session.client.Close(!session.orderly)
+	if session.entered {
+		session.clientIDs.Leave(session.clientID, session.user)
+	}
 }
 
 // abandon ends the connection at once, whatever answers it is still owed.

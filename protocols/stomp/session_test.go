@@ -66,7 +66,7 @@ func openBroker(t testing.TB, config settings.Config) *core.Broker {
 
 func openWire(t testing.TB, broker *core.Broker, largeBytes int64) *wire {
 	opened := &wire{room: 1 << 20, woken: make(chan struct{}, 1), options: protocols.Options{MinLargeMessageBytes: largeBytes, MaxMessageBytes: 1 << 30}}
-	opened.session = protocol{broker}.Open(opened)
+	opened.session = protocol{broker, new(protocols.ClientIDs)}.Open(opened)
 	t.Cleanup(opened.session.Closed)
 	return opened
 }
@@ -154,7 +154,8 @@ func TestNothingIsWrittenInsideALargeFrame(t *testing.T) {
 		broker := openBroker(t, settings.Config{})
 		client := openWire(t, broker, 1000)
 		client.room = 1000
-		client.pass(connect12 + "SEND\ndestination:q\n\n" + body + "\x00SUBSCRIBE\nid:1\ndestination:q\n\n\x00")
+		client.pass(connect12)
+		client.pass("SEND\ndestination:q\n\n" + body + "\x00SUBSCRIBE\nid:1\ndestination:q\n\n\x00")
 		client.passUntil(t, client.has("xxx"))
 		client.session.Heartbeat()
 		client.pass(request)
@@ -197,7 +198,8 @@ func TestLimitsOfAConnection(t *testing.T) {
 		for index := range 10_001 {
 			requests.WriteString(start + strconv.Itoa(index) + "\nreceipt:" + strconv.Itoa(index) + "\n\n\x00")
 		}
-		client.pass(connect12 + requests.String())
+		client.pass(connect12)
+		client.pass(requests.String())
 		client.passUntil(t, func() bool { return client.closed })
 		all := client.frames(t)
 		if last := all[len(all)-1]; len(all) != 10_002 || last.command != "ERROR" || !slices.Contains(last.lines, "receipt-id:10000") {

@@ -11,12 +11,13 @@ import (
 )
 
 type protocol struct {
-	broker *core.Broker
+	broker    *core.Broker
+	clientIDs *protocols.ClientIDs
 }
 
 // New returns the protocol for one broker.
 func New(broker *core.Broker) (protocols.Protocol, error) {
-	return protocol{broker}, nil
+	return protocol{broker, new(protocols.ClientIDs)}, nil
 }
 
 func (protocol) Name() string { return "stomp" }
@@ -24,14 +25,14 @@ func (protocol) Name() string { return "stomp" }
 func (protocol) Close() {}
 
 func (protocol protocol) Open(transport protocols.Transport) protocols.Session {
-	options := transport.Options()
 	session := &session{
 		broker:    protocol.broker,
 		transport: transport,
-		parser:    frame.Parser{MaxWholeBytes: options.MinLargeMessageBytes, MaxBodyBytes: options.MaxMessageBytes},
+		clientIDs: protocol.clientIDs,
+		parser:    frame.Parser{HeadLimitBytes: protocols.MaxLoginBytes, MaxWholeBytes: maxOpeningBodyBytes, MaxBodyBytes: transport.Options().MaxMessageBytes},
 	}
 	session.client = protocol.broker.Connect(core.ClientOptions{
-		Protocol: protocol.Name(), RemoteAddress: transport.RemoteAddress(), Wake: transport.Wake, Kill: session.abandon,
+		Protocol: protocol.Name(), RemoteAddress: transport.RemoteAddress(), Wake: transport.Wake, Kill: session.kill,
 	})
 	session.onSync = session.synced
 	return session

@@ -15,6 +15,7 @@ type Connect struct {
 	Peer       Peer
 	ClientID   string
 	User       string
+	Password   string
 	CleanStart bool
 	Will       *Will
 
@@ -22,8 +23,9 @@ type Connect struct {
 	SessionExpirySeconds uint32
 	ReceiveMaximum       uint16
 	TopicAliasMaximum    uint16
-	// Authenticates says that the client named an authentication method.
-	Authenticates bool
+	// Method and MethodData are the Authentication Method and its data.
+	Method     string
+	MethodData []byte
 }
 
 // Will is the message that a client leaves behind.
@@ -71,13 +73,13 @@ func ReadConnect(body []byte) (Connect, error) {
 	}
 	fields, properties := &decoded.Connect, &decoded.Properties
 	connect.ClientID = strings.Clone(fields.ClientIdentifier)
-	connect.User = string(fields.Username)
+	connect.User, connect.Password = string(fields.Username), string(fields.Password)
 	connect.CleanStart = fields.Clean
 	connect.KeepAliveSeconds = fields.Keepalive
 	connect.SessionExpirySeconds = properties.SessionExpiryInterval
 	connect.ReceiveMaximum = cmp.Or(properties.ReceiveMaximum, math.MaxUint16)
 	connect.TopicAliasMaximum = properties.TopicAliasMaximum
-	connect.Authenticates = properties.AuthenticationMethod != ""
+	connect.Method, connect.MethodData = strings.Clone(properties.AuthenticationMethod), properties.AuthenticationData
 	connect.Peer.Terse = properties.RequestProblemInfoFlag && properties.RequestProblemInfo == 0
 	connect.Peer.MaxPacketBytes = int(min(cmp.Or(properties.MaximumPacketSize, MaxPacketBytes), MaxPacketBytes))
 	if !fields.WillFlag {
@@ -175,6 +177,7 @@ func encode(buffer []byte, encoder func(*bytes.Buffer) error) []byte {
 type Connack struct {
 	SessionPresent    bool
 	AssignedClientID  string
+	Method            string
 	ReceiveMaximum    uint16
 	TopicAliasMaximum uint16
 }
@@ -184,9 +187,10 @@ func (peer Peer) AppendConnack(buffer []byte, connack Connack) []byte {
 	answer := peer.answer(packets.Connack)
 	answer.SessionPresent = connack.SessionPresent && peer.Version != V31
 	answer.Properties = packets.Properties{
-		AssignedClientID:  connack.AssignedClientID,
-		ReceiveMaximum:    connack.ReceiveMaximum,
-		TopicAliasMaximum: connack.TopicAliasMaximum,
+		AssignedClientID:     connack.AssignedClientID,
+		AuthenticationMethod: connack.Method,
+		ReceiveMaximum:       connack.ReceiveMaximum,
+		TopicAliasMaximum:    connack.TopicAliasMaximum,
 	}
 	return encode(buffer, answer.ConnackEncode)
 }
@@ -196,7 +200,9 @@ var refusalCodes = map[Reason]byte{
 	UnsupportedVersion: 1,
 	ClientIDInvalid:    2,
 	ServerUnavailable:  3,
+	ServerBusy:         3,
 	QuotaExceeded:      3,
+	BadUserOrPassword:  4,
 	NotAuthorized:      5,
 }
 
@@ -216,4 +222,15 @@ func (peer Peer) AppendRefusal(buffer []byte, reason Reason, text string) []byte
 
 func (peer Peer) answer(kind byte) packets.Packet {
 	return packets.Packet{FixedHeader: packets.FixedHeader{Type: kind}, ProtocolVersion: byte(peer.Version)}
+}
+
+// PeerOf returns the form in which to refuse a CONNECT, from the first bytes of its
+// body. whole is false while they are too few.
+func PeerOf(start []byte) (peer Peer, whole bool) {
+	const versionBytes = len("..MQIsdp") + 4
+	if len(start) < versionBytes {
+		return peer, false
+	}
+	connect, _ := ReadConnect(start[:versionBytes])
+	return connect.Peer, true
 }

@@ -14,8 +14,10 @@ const (
 	ImplementationSpecific  Reason = 0x83
 	UnsupportedVersion      Reason = 0x84
 	ClientIDInvalid         Reason = 0x85
+	BadUserOrPassword       Reason = 0x86
 	NotAuthorized           Reason = 0x87
 	ServerUnavailable       Reason = 0x88
+	ServerBusy              Reason = 0x89
 	ServerShuttingDown      Reason = 0x8B
 	BadAuthenticationMethod Reason = 0x8C
 	KeepAliveTimeout        Reason = 0x8D

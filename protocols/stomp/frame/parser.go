@@ -2,6 +2,7 @@ package frame
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,6 +30,8 @@ type Parser struct {
 	// MaxWholeBytes is the size past which a body comes in pieces.
 	MaxWholeBytes int64
 	MaxBodyBytes  int64
+	// HeadLimitBytes, unless zero, stands in for MaxHeadBytes.
+	HeadLimitBytes int
 
 	frame  Frame
 	stage  stage
@@ -121,7 +124,8 @@ func (parser *Parser) MidFrame() bool { return parser.stage != betweenFrames }
 
 // readHead also takes the body where the whole frame lies in data.
 func (parser *Parser) readHead(data []byte) (rest []byte, err error) {
-	room := MaxHeadBytes
+	limit := cmp.Or(parser.HeadLimitBytes, MaxHeadBytes)
+	room := limit
 	if parser.spare != nil {
 		room -= len(parser.spare.head)
 	}
@@ -131,7 +135,7 @@ func (parser *Parser) readHead(data []byte) (rest []byte, err error) {
 	case bytes.IndexByte(head, 0) >= 0:
 		return nil, errors.New("a NUL came before the blank line that ends the headers")
 	case !complete && len(rest) > 0:
-		return nil, fmt.Errorf("the command and headers are over the limit of %d bytes", MaxHeadBytes)
+		return nil, fmt.Errorf("the command and headers are over the limit of %d bytes", limit)
 	}
 	if complete && parser.spare == nil {
 		if err := parser.parseHead(head); err != nil {
