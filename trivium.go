@@ -67,6 +67,10 @@ func (server *Server) AdminURL() string { return server.broker.AdminURL() }
 // Connector returns the in-VM connector, which uses no socket and no encoding.
 func (server *Server) Connector() connectors.Connector { return server.connector }
 
+// Reload takes the AddressSettings, SecuritySettings and ResourceLimits of a
+// configuration, and ignores the rest. After an error nothing has changed.
+func (server *Server) Reload(config Config) error { return server.broker.Reload(config) }
+
 // Done is closed once the server has stopped: by Stop, because its store failed,
 // or by the critical analyzer's policy SHUTDOWN. If stopping hangs, Done is
 // closed all the same after a while, and Err is not nil.

@@ -18,7 +18,10 @@ type peers struct {
 func (b *Broker) FailoverURLs() []string {
 	b.peers.Lock()
 	defer b.peers.Unlock()
-	return slices.Concat(b.config.HAPolicy.FailoverURLs, b.peers.backupURLs, b.peers.memberURLs)
+	if given := b.config.HAPolicy.FailoverURLs; len(given) > 0 {
+		return slices.Concat(given, b.peers.memberURLs)
+	}
+	return slices.Concat(b.peers.backupURLs, b.peers.memberURLs)
 }
 
 // SetFailoverURLs replaces the addresses of the cluster's other members.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/trivium-mq/trivium/acceptors"
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/analyzer"
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/settings"
@@ -54,6 +55,8 @@ type Broker struct {
 	protocols []protocols.Protocol
 	detach    func()
 	acceptors *acceptors.Server
+	// rules judge the admin port's users while there is no core.
+	rules atomic.Pointer[access.Rules]
 	// analyzer is read by the admin port, which starts before it.
 	analyzer atomic.Pointer[analyzer.Analyzer]
 
@@ -66,15 +69,12 @@ type Broker struct {
 
 // Start returns once the broker serves. After an error nothing is left running.
 func Start(options Options) (*Broker, error) {
-	config, err := settings.Check(options.Config)
+	config, err := Check(options.Config)
 	if err != nil {
 		return nil, err
 	}
-	config = settings.WithDefaults(config)
-	if err := checkNames(config); err != nil {
-		return nil, err
-	}
 	broker := &Broker{config: config, started: make(chan struct{}), done: make(chan struct{})}
+	broker.rules.Store(access.NewRules(config.SecuritySettings))
 	err = broker.start(options)
 	close(broker.started)
 	if err != nil {
@@ -179,6 +179,16 @@ func (broker *Broker) health() error {
 	return nil
 }
 
+// Reload takes the address settings, the security settings and the users' limits of a configuration.
+func (broker *Broker) Reload(given settings.Config) error {
+	config, err := Check(given)
+	if err != nil {
+		return err
+	}
+	broker.rules.Store(access.NewRules(config.SecuritySettings))
+	return broker.Core.Reload(config)
+}
+
 // Endpoints returns the acceptors as bound.
 func (broker *Broker) Endpoints() []settings.Endpoint { return broker.acceptors.Endpoints() }
 
@@ -188,33 +198,4 @@ func (broker *Broker) AdminURL() string {
 		return ""
 	}
 	return broker.admin.URL()
-}
-
-// checkNames is core.CheckConfig, with the entry at fault named where one entry
-// is wrong by itself.
-func checkNames(config settings.Config) error {
-	whole := core.CheckConfig(config)
-	if whole == nil {
-		return nil
-	}
-	bare := config
-	bare.Addresses, bare.AddressSettings, bare.Diverts = nil, nil, nil
-	for _, list := range []struct {
-		key    string
-		length int
-		pick   func(alone *settings.Config, index int)
-	}{
-		{"addresses", len(config.Addresses), func(alone *settings.Config, index int) { alone.Addresses = config.Addresses[index:][:1] }},
-		{"address-settings", len(config.AddressSettings), func(alone *settings.Config, index int) { alone.AddressSettings = config.AddressSettings[index:][:1] }},
-		{"diverts", len(config.Diverts), func(alone *settings.Config, index int) { alone.Diverts = config.Diverts[index:][:1] }},
-	} {
-		for index := range list.length {
-			alone := bare
-			list.pick(&alone, index)
-			if err := core.CheckConfig(alone); err != nil {
-				return &settings.Error{Path: fmt.Sprintf("%s[%d]", list.key, index), Err: err}
-			}
-		}
-	}
-	return whole
 }

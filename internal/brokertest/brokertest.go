@@ -28,6 +28,8 @@ type Broker struct {
 	Core *core.Broker
 	// Address is the first acceptor's HOST:PORT.
 	Address string
+	// AdminURL is empty unless the configuration asks for an admin port.
+	AdminURL string
 
 	test    testing.TB
 	options assembly.Options
@@ -83,6 +85,7 @@ func (broker *Broker) start() {
 		broker.options.Config.Acceptors[index].URL = endpoint.String()
 	}
 	broker.running, broker.Core, broker.Address = running, running.Core, endpoints[0].Address()
+	broker.AdminURL = running.AdminURL()
 }
 
 // URLs returns every acceptor's URL, as bound.
@@ -93,6 +96,9 @@ func (broker *Broker) URLs() []string {
 	}
 	return urls
 }
+
+// Reload passes new settings to the running broker.
+func (broker *Broker) Reload(config settings.Config) error { return broker.running.Reload(config) }
 
 // Restart stops the broker, if it runs, and starts it on the same data and ports.
 func (broker *Broker) Restart() {
