@@ -2,37 +2,32 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"io"
-	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/report"
-	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/certificates"
 	"github.com/trivium-mq/trivium/protocols"
 )
 
-// Options say what the port serves.
-type Options struct {
-	// Config has been checked and has its defaults.
-	Config        *settings.Config
-	Authenticator access.Authenticator
-	Node          Node
-}
+// partingTime is what a request gets to write its answer once its core is released.
+const partingTime = time.Second
 
 // Node is the broker behind the port. The port starts before the core and may
 // outlive several. The methods are safe for concurrent use and never wait.
 type Node interface {
-	// Active is nil during recovery, on a standby and while stopping. It is the same
-	// pointer for as long as one core serves.
+	// Active is nil during recovery, on a standby and while stopping.
 	Active() *Active
 	// Health is what a restart would cure, if anything. Its text needs no login.
 	Health() error
 	// Members lists this broker and the others of its cluster or pair.
 	Members() []report.Member
-	// Certificates gives the end of each certificate that the acceptors and links present, by their names.
-	Certificates() map[string]time.Time
+	// Certificates lists what the acceptors' and the links' TLS relies on.
+	Certificates() []certificates.Expiry
 	// Permit judges a permission for the whole broker, with or without a core.
 	Permit(identity *access.Identity, permission access.Permission) error
 }
@@ -41,22 +36,77 @@ type Node interface {
 type Active struct {
 	Core      *core.Broker
 	Protocols []protocols.Protocol
-	// LoopProbes each return once their event loop has taken a turn.
+	// LoopProbes each return once their event loop has taken a turn, or has stopped.
 	LoopProbes map[string]func()
-	// Backup writes an archive of the store. It is nil if the store keeps nothing.
+	// Backup writes an archive of the store. It is nil if the store has no such thing.
 	Backup func(ctx context.Context, to io.Writer) error
 	// Drain moves the node's messages to the others. It is nil outside a cluster.
 	Drain func(ctx context.Context, progress func(report.Progress)) (report.Progress, error)
 }
 
-// Listen opens the port.
-func Listen(options Options) (*Server, error) {
-	return Start(options.Config.Admin.Listen, options.Node.Health, options.Config.Logger.With(slog.String("component", "admin")))
+// tenure is the port's use of one core.
+type tenure struct {
+	// ending asks the users to leave, and overdue cuts off those stuck on a socket.
+	ending, overdue context.Context
+	end, cutOff     context.CancelFunc
+	users           sync.WaitGroup
+}
+
+type tenures struct {
+	mutex   sync.Mutex
+	current *tenure
+}
+
+// enter returns the active core, if any. The caller leaves by users.Done.
+func (all *tenures) enter(node Node) (*Active, *tenure) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	active := node.Active()
+	if active == nil {
+		return nil, nil
+	}
+	if all.current == nil {
+		fresh := new(tenure)
+		fresh.ending, fresh.end = context.WithCancel(context.Background())
+		fresh.overdue, fresh.cutOff = context.WithCancel(context.Background())
+		all.current = fresh
+	}
+	all.current.users.Add(1)
+	return active, all.current
 }
 
 // Release ends all that uses the core, and waits for it. Call it once Active has
 // become nil, before stopping the acceptors and the core.
-func (server *Server) Release() {}
+func (server *Server) Release() {
+	server.tenures.mutex.Lock()
+	last := server.tenures.current
+	server.tenures.current = nil
+	server.tenures.mutex.Unlock()
+	if last == nil {
+		return
+	}
+	last.end()
+	timer := time.AfterFunc(partingTime, last.cutOff)
+	last.users.Wait()
+	timer.Stop()
+}
 
-// ObserveSync records how long one commit of the store took. The server may be nil.
-func (server *Server) ObserveSync(time.Duration) {}
+// notServing says why there is no active core. Its text needs no login.
+func (server *Server) notServing() error {
+	switch server.state() {
+	case "standby":
+		return fmt.Errorf("%w: this broker is a standby; ask the active one", errUnavailable)
+	case "starting":
+		return fmt.Errorf("%w: the broker is starting", errUnavailable)
+	}
+	return fmt.Errorf("%w: the broker is not serving now", errUnavailable)
+}
+
+func (server *Server) state() string {
+	for _, member := range server.node.Members() {
+		if member.Self {
+			return member.State
+		}
+	}
+	return ""
+}

@@ -98,7 +98,7 @@ paths:
     delete:
       summary: Delete a queue
       parameters:
-        - {name: force, in: query, description: Delete it even if it is in use, schema: {type: boolean, default: false}}
+        - {name: force, in: query, description: Delete it even if it has messages or consumers, schema: {type: boolean, default: false}}
       responses: *done
   /queues/{name}/why:
     parameters: *named
@@ -163,7 +163,7 @@ paths:
   /queues/{name}/move:
     parameters: *named
     post:
-      summary: Move messages to another queue
+      summary: Move messages to another queue or address
       requestBody:
         required: true
         content:
@@ -216,8 +216,11 @@ paths:
     delete: {summary: Close a connection, responses: *done}
   /mqtt/sessions:
     get:
-      summary: List the MQTT sessions
-      parameters: *paging
+      summary: List the MQTT sessions, by client id
+      parameters:
+        - {name: search, in: query, description: Text that the client id holds, schema: {type: string}}
+        - *after
+        - {$ref: "#/components/parameters/limit"}
       responses:
         "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/MQTTSessionPage"}}}}
         default: *error
@@ -226,8 +229,11 @@ paths:
     delete: {summary: Delete the session of a client id, responses: *done}
   /mqtt/retained:
     get:
-      summary: List the retained messages
-      parameters: *paging
+      summary: List the retained messages, by topic
+      parameters:
+        - {name: filter, in: query, description: An MQTT topic filter, schema: {type: string}}
+        - *after
+        - {$ref: "#/components/parameters/limit"}
       responses:
         "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/RetainedPage"}}}}
         default: *error
@@ -281,13 +287,10 @@ paths:
     delete: {summary: Log a browser out, security: [], responses: *done}
   /session/oidc:
     get:
-      summary: Send a browser to an issuer to log in
+      summary: Send a browser to the issuer to log in
       security: []
-      parameters:
-        - {name: issuer, in: query, description: One of the session's issuers. The default is the first, schema: {type: string}}
       responses:
-        "303": {description: To the issuer}
-        default: *error
+        "303": {description: "To the issuer, or to the console with the query parameter `login-error`"}
   /session/oidc/callback:
     get:
       summary: Where the issuer sends the browser back
@@ -311,7 +314,7 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Work:
       description: >
-        The last `Work`. With `Accept: application/x-ndjson`, a line of `Work` about once a second, of which the last
+        The last `Work`. With `Accept: application/x-ndjson`, a line of `Work` twice a second, of which the last
         has `done` or `error`. Closing the connection stops the work, and what was done stays done.
       content:
         application/json: {schema: {$ref: "#/components/schemas/Work"}}
@@ -344,8 +347,8 @@ components:
       properties:
         filter: {type: string, description: A JMS selector}
         ids: {type: array, minItems: 1, items: *string, description: Only the messages with these ids}
-        limit: {type: integer, description: At most so many}
-        perSecond: {type: number, description: At most so many in a second}
+        limit: {type: integer, description: At most so many. 0 means all}
+        perSecond: {type: number, description: At most so many in a second. 0 means no limit}
         preview: {type: boolean, description: Count and change nothing}
     Work:
       type: object
@@ -368,7 +371,7 @@ components:
         roles: &strings {type: array, items: *string}
         expiresAt: *time
         password: {type: boolean, description: Whether there are users with passwords}
-        issuers: {type: array, items: *string, description: The OIDC issuers that a browser can log in at}
+        issuer: {type: string, description: "The OIDC issuer that a browser can log in at, if any"}
     Overview:
       type: object
       properties:
@@ -516,7 +519,7 @@ components:
       type: object
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Message"}}
-        next: {type: string, description: Absent after the last page}
+        next: &next {type: string, description: Absent after the last page}
     AddressPage:
       type: object
       properties: {total: *integer, items: {type: array, items: {$ref: "#/components/schemas/Address"}}}
@@ -534,10 +537,10 @@ components:
       properties: {total: *integer, items: {type: array, items: {$ref: "#/components/schemas/Group"}}}
     MQTTSessionPage:
       type: object
-      properties: {total: *integer, items: {type: array, items: {$ref: "#/components/schemas/MQTTSession"}}}
+      properties: {next: *next, items: {type: array, items: {$ref: "#/components/schemas/MQTTSession"}}}
     RetainedPage:
       type: object
-      properties: {total: *integer, items: {type: array, items: {$ref: "#/components/schemas/Retained"}}}
+      properties: {next: *next, items: {type: array, items: {$ref: "#/components/schemas/Retained"}}}
     LinkPage:
       type: object
       properties: {total: *integer, items: {type: array, items: {$ref: "#/components/schemas/Link"}}}

@@ -1,0 +1,99 @@
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/trivium-mq/trivium/core"
+)
+
+// maxLeases bounds the messages that callers can pin in memory, and a goroutine for each.
+const maxLeases = 1024
+
+var errLeaseGone = fmt.Errorf("%w: the lease has run out or has been settled", core.ErrNotFound)
+
+// lease is a receive's hold on its message.
+type lease struct {
+	id, user    string
+	settlements chan settlement
+	ended       chan struct{}
+}
+
+type settlement struct {
+	outcome core.Outcome
+	synced  chan<- error
+}
+
+type leases struct {
+	mutex sync.Mutex
+	byID  map[string]*lease
+}
+
+func (all *leases) reserve(user string) (*lease, error) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	if len(all.byID) >= maxLeases {
+		return nil, fmt.Errorf("%w: %d receives are waiting or not yet acked, which is the limit", errBusy, maxLeases)
+	}
+	if all.byID == nil {
+		all.byID = map[string]*lease{}
+	}
+	reserved := &lease{id: rand.Text(), user: user, settlements: make(chan settlement), ended: make(chan struct{})}
+	all.byID[reserved.id] = reserved
+	return reserved, nil
+}
+
+func (all *leases) end(held *lease) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	delete(all.byID, held.id)
+	close(held.ended)
+}
+
+// keep owns the receiver until the message is settled, the term is over or ctx ends.
+func (all *leases) keep(ctx context.Context, held *lease, r *receiver, ticket core.Ticket, term time.Duration) {
+	defer all.end(held)
+	expiry := time.NewTimer(term)
+	defer expiry.Stop()
+	for r.Run(); r.ended == nil && ctx.Err() == nil; r.Run() {
+		select {
+		case <-r.wake:
+		case <-ctx.Done():
+		case <-expiry.C:
+			r.Close(true)
+			return
+		case asked := <-held.settlements:
+			r.consumer.Settle(ticket, asked.outcome)
+			r.consumer.Close(false)
+			asked.synced <- r.sync(ctx)
+			r.Close(false)
+			return
+		}
+	}
+	r.Close(false)
+}
+
+func ack(c *call) error  { return c.settle(core.Accept) }
+func nack(c *call) error { return c.settle(core.Fail) }
+
+func (c *call) settle(outcome core.Outcome) error {
+	all := &c.server.leases
+	all.mutex.Lock()
+	held := all.byID[c.request.PathValue("id")]
+	all.mutex.Unlock()
+	if held == nil || held.user != c.identity.User {
+		return errLeaseGone
+	}
+	synced := make(chan error, 1)
+	select {
+	case held.settlements <- settlement{outcome, synced}:
+		return <-synced
+	case <-held.ended:
+		return errLeaseGone
+	case <-c.ctx.Done():
+		return c.ctx.Err()
+	}
+}
