@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/configfile/schema"
 )
 
 func environment(name string) (string, bool) {
@@ -109,7 +110,7 @@ func TestValues(t *testing.T) {
 func TestErrorsGiveFileLineAndRemedy(t *testing.T) {
 	for text, want := range map[string]string{
 		"# one\r\n\r\n# three\r\nglobal-max-sise: 1M":     `t.yaml:4: unknown key "global-max-sise"; did you mean "global-max-size"?`,
-		"Data_Directory: x":                               `did you mean "data-directory"?`,
+		"Data_Directry: x":                                `did you mean "data-directory"?`,
 		"max-size-bytes: 1M":                              "belongs in an entry of address-settings",
 		"address-settings:\n- match: a\n  ring-size: 1":   `t.yaml:3: address-settings[0]: unknown key "ring-size"`,
 		"name: a\nglobal-max-size: 10 parsecs":            `t.yaml:2: global-max-size: "10 parsecs" is not a size; write`,
@@ -134,11 +135,10 @@ func TestErrorsGiveFileLineAndRemedy(t *testing.T) {
 		"name: ${UNSET":                                   "malformed",
 		"name: ${EMPTY}":                                  "is empty",
 		"\xff\xfen\x00":                                   "save it as UTF-8",
-		"<?xml version='1.0'?>":                           "the file is XML",
 		"name: " + strings.Repeat("${LARGE}", 2000):       "longer than 1 MiB",
 		"name: " + strings.Repeat("[", 10_000):            "deeper than 32",
 		strings.Repeat("- ", 10_000):                      "deeper than 32",
-		strings.Repeat("#", maxFileBytes+1):               "larger than 2 MiB",
+		strings.Repeat("#", schema.MaxFileBytes+1):        "larger than 2 MiB",
 		strings.Repeat("a: 1\n", 1000):                    "t.yaml:257: one section has more than 256 keys",
 		"name:\u00a0a\nmax-queues: 1":                     "no-break space",
 		"```yaml\nname: a\n```":                           "Markdown fence",

@@ -1,13 +1,16 @@
 package configfile
 
 import (
+	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
 
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/configfile/schema"
 )
 
 // maxWork bounds what aliases and variables can make of a file. A value counts
@@ -83,15 +86,12 @@ func (d *decoder) unwrap(node ast.Node, path string) (ast.Node, error) {
 }
 
 func (d *decoder) decode(node ast.Node, path string, target reflect.Value) error {
+	if secret, is := target.Addr().Interface().(*settings.Secret); is {
+		return d.secret(node, path, secret)
+	}
 	node, err := d.unwrap(node, path)
 	if err != nil {
 		return err
-	}
-	if secret, is := target.Addr().Interface().(*settings.Secret); is {
-		if _, nested := node.(ast.MapNode); !nested {
-			secret.Value, err = d.text(node, path)
-			return err
-		}
 	}
 	switch target.Kind() {
 	case reflect.Struct:
@@ -103,11 +103,32 @@ func (d *decoder) decode(node ast.Node, path string, target reflect.Value) error
 		if err != nil {
 			return err
 		}
-		if err := setScalar(target, path[strings.LastIndex(path, ".")+1:], text); err != nil {
+		key := path[strings.LastIndex(path, ".")+1:]
+		if err := schema.SetScalar(target, key, text); err != nil {
 			return d.fail(node, path, "%w", err)
+		}
+		if target.Kind() == reflect.String && schema.IsPath(key) && !filepath.IsAbs(text) {
+			target.SetString(filepath.Join(filepath.Dir(d.file.name), text))
 		}
 		return nil
 	}
+}
+
+// secret gives errors of its own, since the usual ones quote what was written.
+func (d *decoder) secret(written ast.Node, path string, secret *settings.Secret) error {
+	node, err := d.unwrap(written, path)
+	if _, nested := node.(ast.MapNode); nested {
+		err = d.mapping(node, path, reflect.ValueOf(secret).Elem(), map[string]bool{}, 0)
+	} else if err == nil {
+		secret.Value, err = d.text(node, path)
+	}
+	switch {
+	case errors.Is(err, errUnset):
+		return d.fail(written, path, "names an environment variable that is not set; set it, or write $${ if the secret itself has ${")
+	case err != nil || *secret == settings.Secret{} && node.Type() != ast.StringType:
+		return d.fail(written, path, "is not a secret as written; give it in quotes, as ${NAME}, or as {file: PATH}")
+	}
+	return nil
 }
 
 // mapping sets the fields that are not yet set, so its own keys win over merged ones.
@@ -117,19 +138,24 @@ func (d *decoder) mapping(node ast.Node, path string, target reflect.Value, set 
 	}
 	entries, ok := node.(ast.MapNode)
 	if !ok {
-		return d.fail(node, path, "expected keys and values; write it as in %q", keysOf(target.Type())[0]+": ...")
+		return d.fail(node, path, "expected keys and values; write it as in %q", schema.Keys(target.Type())[0]+": ...")
 	}
 	var merged []ast.Node
+	own := map[string]bool{}
 	for entry := entries.MapRange(); entry.Next(); {
 		if entry.Key().IsMergeKey() {
 			merged = append(merged, entry.Value())
 			continue
 		}
-		key := entry.Key().GetToken().Value
-		field, ok := fieldOf(target, key)
+		written := entry.Key().GetToken().Value
+		field, key, ok := schema.Field(target, written)
 		if !ok {
-			return d.fail(entry.Key(), path, "unknown key %q; %s", clip(key), suggest(key, target.Type()))
+			return d.fail(entry.Key(), path, "unknown key %q; %s", schema.Clip(written), schema.Suggest(written, target.Type()))
 		}
+		if own[key] {
+			return d.fail(entry.Key(), path, "%q is given twice, in two spellings; remove one", key)
+		}
+		own[key] = true
 		if err := d.spend(node, 1); err != nil {
 			return err
 		}
@@ -138,7 +164,7 @@ func (d *decoder) mapping(node ast.Node, path string, target reflect.Value, set 
 		}
 		set[key] = true
 		inner := strings.TrimPrefix(path+"."+key, ".")
-		d.file.lines[inner] = lineOf(entry.Key())
+		d.file.places[inner] = d.file.line(lineOf(entry.Key()))
 		if err := d.decode(entry.Value(), inner, field); err != nil {
 			return err
 		}
@@ -176,7 +202,7 @@ func (d *decoder) list(node ast.Node, path string, target reflect.Value) error {
 	case ok:
 		for index, item := range sequence.Values {
 			inner := fmt.Sprintf("%s[%d]", path, index)
-			d.file.lines[inner] = lineOf(item)
+			d.file.places[inner] = d.file.line(lineOf(item))
 			target.Set(reflect.Append(target, reflect.Zero(target.Type().Elem())))
 			if err := d.decode(item, inner, target.Index(index)); err != nil {
 				return err
@@ -188,13 +214,11 @@ func (d *decoder) list(node ast.Node, path string, target reflect.Value) error {
 		if err != nil {
 			return err
 		}
-		for word := range strings.SplitSeq(text, ",") {
-			if word = strings.TrimSpace(word); word != "" {
-				target.Set(reflect.Append(target, reflect.ValueOf(word)))
-			}
+		for _, word := range schema.Words(text) {
+			target.Set(reflect.Append(target, reflect.ValueOf(word).Convert(target.Type().Elem())))
 		}
 	default:
-		return d.fail(node, path, "expected a list; start each entry as in %q", "- "+keysOf(target.Type().Elem())[0]+": ...")
+		return d.fail(node, path, "expected a list; start each entry as in %q", "- "+schema.Keys(target.Type().Elem())[0]+": ...")
 	}
 	return nil
 }

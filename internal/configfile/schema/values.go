@@ -1,7 +1,6 @@
-package configfile
+package schema
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -13,9 +12,6 @@ import (
 
 	"github.com/trivium-mq/trivium/core/settings"
 )
-
-// maxValueBytes bounds one value, once its variables are expanded.
-const maxValueBytes = 1 << 20
 
 // quantity matches a number, and the unit that may follow it.
 var quantity = regexp.MustCompile(`^([0-9][0-9_]*(?:\.[0-9]+)?)\s*([a-zµ]*)\s*`)
@@ -48,7 +44,8 @@ var zeroMeans = map[string]int64{
 	"critical-analyzer-check-period": 0,
 }
 
-func setScalar(target reflect.Value, key, text string) error {
+// SetScalar reads text into the field of a key. Its errors end with a remedy.
+func SetScalar(target reflect.Value, key, text string) error {
 	optional := target.Kind() == reflect.Pointer
 	if optional {
 		target.Set(reflect.New(target.Type().Elem()))
@@ -64,19 +61,19 @@ func setScalar(target reflect.Value, key, text string) error {
 	case reflect.Bool:
 		truth, ok := truths[word]
 		if !ok {
-			return fmt.Errorf("%q is not a truth value; write true or false", clip(text))
+			return fmt.Errorf("%q is not a truth value; write true or false", Clip(text))
 		}
 		target.SetBool(truth)
 	case reflect.Float64:
 		number, err := strconv.ParseFloat(word, 64)
 		if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
-			return fmt.Errorf("%q is not a number; write it as in 2 or 1.5", clip(text))
+			return fmt.Errorf("%q is not a number; write it as in 2 or 1.5", Clip(text))
 		}
 		target.SetFloat(number)
 	default:
 		number, remedy := parseInteger(target, key, word)
 		if remedy != "" {
-			return fmt.Errorf("%q is not %s", clip(text), remedy)
+			return fmt.Errorf("%q is not %s", Clip(text), remedy)
 		}
 		if number == 0 && !optional {
 			var ok bool
@@ -96,11 +93,7 @@ func parseInteger(target reflect.Value, key, word string) (number int64, remedy 
 		number, ok = parseSize(word)
 		remedy = "a size; write bytes, or a number with K, M, G or T, as in 64MiB"
 	case time.Duration:
-		bare := time.Millisecond
-		if key == "slow-consumer-check-period" {
-			bare = time.Second
-		}
-		number, ok = parseDuration(word, bare)
+		number, ok = parseDuration(word, bareUnit(key))
 		remedy = "a duration; write a number with ms, s, m, h or d, as in 30s or 1h30m"
 	default:
 		count, err := strconv.Atoi(strings.ReplaceAll(word, "_", ""))
@@ -156,36 +149,44 @@ func parseDuration(text string, bare time.Duration) (int64, bool) {
 	return int64(math.Round(total)), true
 }
 
-// expand replaces ${NAME} and ${NAME:default}. What a variable holds is not
-// expanded again, and $${ stands for ${.
-func expand(text string, environment func(string) (string, bool)) (string, error) {
-	var result strings.Builder
-	for result.Len() <= maxValueBytes {
-		before, after, found := strings.Cut(text, "${")
-		result.WriteString(before)
-		if !found {
-			return result.String(), nil
-		}
-		if strings.HasSuffix(before, "$") {
-			result.WriteByte('{')
-			text = after
-			continue
-		}
-		reference, rest, closed := strings.Cut(after, "}")
-		name, fallback, hasFallback := strings.Cut(reference, ":")
-		if !closed || name == "" || strings.Contains(reference, "${") {
-			return "", errors.New("a variable is malformed; write ${NAME} or ${NAME:default}, not nested, or $${ for the characters ${")
-		}
-		// The shell's form would silently give a default that starts with a dash.
-		if len(fallback) > 1 && fallback[0] == '-' && fallback != "-1" {
-			return "", fmt.Errorf("%q has the shell's :- before its default; write ${NAME:default}", clip(reference))
-		}
-		value, ok := environment(name)
-		if !ok && !hasFallback {
-			return "", fmt.Errorf("the environment variable %q is not set; set it, or give a default as in ${NAME:default}", clip(name))
-		}
-		result.WriteString(cmp.Or(value, fallback))
-		text = rest
+// bareUnit is the unit that Artemis gives a duration.
+func bareUnit(key string) time.Duration {
+	if key == "slow-consumer-check-period" {
+		return time.Second
 	}
-	return "", errors.New("is longer than 1 MiB; shorten it")
+	return time.Millisecond
+}
+
+// Words splits a list in Artemis's form, with commas.
+func Words(text string) []string {
+	words := []string{}
+	for word := range strings.SplitSeq(text, ",") {
+		if word = strings.TrimSpace(word); word != "" {
+			words = append(words, word)
+		}
+	}
+	return words
+}
+
+// FormatScalar is the inverse of SetScalar.
+func FormatScalar(value reflect.Value, key string) string {
+	switch value := reflect.Indirect(value).Interface().(type) {
+	case settings.Size:
+		for _, unit := range []string{"TiB", "GiB", "MiB", "KiB"} {
+			if factor := settings.Size(sizeUnits[strings.ToLower(unit)]); value > 0 && value%factor == 0 {
+				return fmt.Sprint(int64(value/factor), unit)
+			}
+		}
+		return fmt.Sprint(int64(value))
+	case time.Duration:
+		switch value {
+		case 0, settings.Unlimited:
+			return "0"
+		case -bareUnit(key):
+			return "-1"
+		}
+		return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(value.String())
+	default:
+		return fmt.Sprint(value)
+	}
 }
