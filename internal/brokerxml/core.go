@@ -58,7 +58,7 @@ var coreRules = rules{
 	perf-blast-pages run-sync-speed-test`: idle,
 
 	"journal-datasync journal-sync-transactional journal-sync-non-transactional large-message-sync": unless("true", differs("a durable message is always synced before it is confirmed")),
-	"network-check-list network-check-URL-list": unless("", differs("the broker pings nobody; the store's lock keeps two brokers from both being active")),
+	"network-check-list network-check-URL-list":                                                     unless("", differs("the broker pings nobody; the store's lock keeps two brokers from both being active")),
 
 	"amqp-use-core-subscription-naming": unless("false", differs("the queues of subscriptions have the usual AMQP names")),
 	"graceful-shutdown-enabled":         unless("false", differs("a stop closes the connections without waiting for clients to leave")),

@@ -16,6 +16,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/brokerxml"
 	"github.com/trivium-mq/trivium/internal/configfile/schema"
 )
 
@@ -68,7 +69,13 @@ func (file *File) errorAt(line int, format string, arguments ...any) error {
 
 func parse(name string, content []byte, environment func(string) (string, bool)) (*File, error) {
 	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
-	//XML
+	if bytes.HasPrefix(bytes.TrimSpace(content), []byte("<")) && !bytes.HasPrefix(bytes.TrimSpace(content), []byte("<<")) {
+		result, err := brokerxml.Read(name, content, environment)
+		if err != nil {
+			return nil, err
+		}
+		return &File{result.Config, result.Warnings, result.Differences, true, name, result.Places}, nil
+	}
 	switch {
 	case len(content) > schema.MaxFileBytes:
 		return nil, fmt.Errorf("%s: the file is larger than 2 MiB; wildcard address-settings and auto-created queues make it shorter", name)
