@@ -137,8 +137,7 @@ func (envelope *Envelope) Amended(changes Amendment) *Envelope {
 	}
 	model := *envelope.forms.Load().model
 	model.Properties = append(slices.DeleteFunc(slices.Clone(model.Properties), func(property message.Property) bool {
-		_, replaced := changes.Properties.Get(property.Name)
-		return replaced
+		return changes.Replaces(property.Name)
 	}), changes.Properties...)
 	amended.keepModel(&model)
 	return amended

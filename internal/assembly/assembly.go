@@ -3,8 +3,9 @@
 package assembly
 
 import (
-	"errors"
+	"context"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -22,6 +23,8 @@ import (
 	"github.com/trivium-mq/trivium/core/store/journal"
 	"github.com/trivium-mq/trivium/core/store/memory"
 	"github.com/trivium-mq/trivium/internal/admin"
+	"github.com/trivium-mq/trivium/internal/archive"
+	"github.com/trivium-mq/trivium/internal/login"
 	"github.com/trivium-mq/trivium/protocols"
 )
 
@@ -49,8 +52,11 @@ type Options struct {
 type Broker struct {
 	Core *core.Broker
 
-	config    settings.Config
-	admin     *admin.Server
+	config settings.Config
+	logins *login.Service
+	admin  *admin.Server
+	// active is set while the core serves.
+	active    atomic.Pointer[admin.Active]
 	stores    []store.Store
 	protocols []protocols.Protocol
 	detach    func()
@@ -86,13 +92,21 @@ func Start(options Options) (*Broker, error) {
 
 func (broker *Broker) start(options Options) (err error) {
 	config := &broker.config
-	// First, so that a long recovery does not look like a dead broker.
+	if broker.logins, err = login.New(config, config.Logger); err != nil {
+		return err
+	}
+	broker.logins.OnChange(func() {
+		if active := broker.active.Load(); active != nil {
+			active.Core.ReviewLogins()
+		}
+	})
+	// Early, so that a long recovery does not look like a dead broker.
 	if config.Admin.Enabled() {
-		if broker.admin, err = admin.Start(config.Admin.Listen, broker.health, config.Logger); err != nil {
+		if broker.admin, err = admin.Listen(admin.Options{Config: config, Authenticator: broker.logins, Node: node{broker}}); err != nil {
 			return err
 		}
 	}
-	parts := core.Options{Config: *config, Version: Version()}
+	parts := core.Options{Config: *config, Version: Version(), Authenticator: broker.logins}
 	if err := broker.openStores(&parts, options.FileSystem); err != nil {
 		return err
 	}
@@ -113,10 +127,19 @@ func (broker *Broker) start(options Options) (err error) {
 		broker.detach = options.Attach(broker.Core)
 	}
 	broker.acceptors, err = acceptors.Start(acceptors.Options{Config: config, Protocols: broker.protocols, Log: broker.Core.Log()})
-	if err == nil && *config.CriticalAnalyzer {
+	if err != nil {
+		return err
+	}
+	broker.active.Store(&admin.Active{
+		Core: broker.Core, Protocols: broker.protocols, LoopProbes: broker.acceptors.Probes(),
+		Backup: func(_ context.Context, to io.Writer) error { return archive.Backup(to, broker.stores[0]) },
+	})
+	// The users may have changed since the first clients came.
+	broker.Core.ReviewLogins()
+	if *config.CriticalAnalyzer {
 		broker.startAnalyzer()
 	}
-	return err
+	return nil
 }
 
 func (broker *Broker) openStores(parts *core.Options, files filesystem.FileSystem) (err error) {
@@ -131,7 +154,8 @@ func (broker *Broker) openStores(parts *core.Options, files filesystem.FileSyste
 			Directory:    filepath.Join(config.DataDirectory, name),
 			Volatile:     volatile,
 			MinFreeBytes: max(int64(config.MinDiskFree), 0),
-			Logger:       config.Logger,
+			Logger:       config.Logger.With("component", "store"),
+			OnSync:       broker.admin.ObserveSync,
 			OnFailure:    broker.storeFailed,
 			FileSystem:   files,
 		})
@@ -166,17 +190,6 @@ func (broker *Broker) startAnalyzer() {
 
 func (broker *Broker) storeFailed(cause error) {
 	broker.fail(fmt.Errorf("the broker has stopped: %w", cause))
-}
-
-func (broker *Broker) health() error {
-	if watching := broker.analyzer.Load(); watching != nil && watching.Err() != nil {
-		return watching.Err()
-	}
-	if broker.Err() != nil {
-		// The cause may name files, and this answer needs no login.
-		return errors.New("the broker is stopping after a failure; see its log")
-	}
-	return nil
 }
 
 // Reload takes the address settings, the security settings and the users' limits of a configuration.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/login"
 )
 
 // Check finds what Start would refuse without touching the data or a port, and returns
@@ -15,7 +16,10 @@ func Check(given settings.Config) (settings.Config, error) {
 		return config, err
 	}
 	config = settings.WithDefaults(config)
-	return config, checkNames(config)
+	if err := checkNames(config); err != nil {
+		return config, err
+	}
+	return config, login.CheckConfig(&config)
 }
 
 // checkNames is core.CheckConfig, with the entry at fault named where one entry

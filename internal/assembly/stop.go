@@ -65,6 +65,10 @@ func (broker *Broker) stopParts() {
 	if watching != nil {
 		watching.Stop()
 	}
+	broker.active.Store(nil)
+	if broker.admin != nil {
+		broker.admin.Release()
+	}
 	if broker.acceptors != nil {
 		broker.acceptors.Stop()
 	}
@@ -76,6 +80,9 @@ func (broker *Broker) stopParts() {
 	}
 	if broker.admin != nil {
 		broker.admin.Stop()
+	}
+	if broker.logins != nil {
+		broker.logins.Close()
 	}
 	// Only now, so that a hung probe does not keep the clients waiting.
 	if watching != nil {

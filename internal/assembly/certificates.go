@@ -1,0 +1,5 @@
+package assembly
+
+import "time"
+
+func (node) Certificates() map[string]time.Time { return nil }
