@@ -1,5 +1,5 @@
 package assembly
 
-import "time"
+import "github.com/trivium-mq/trivium/internal/certificates"
 
-func (node) Certificates() map[string]time.Time { return nil }
+func (node) Certificates() []certificates.Expiry { return nil }
