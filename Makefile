@@ -2,6 +2,8 @@
 # Node; they install their libraries under build/. .ci/run lists the system packages.
 
 FUZZTIME ?= 30s
+# Property tests try the same cases each time. RAPID_SEED=0 picks others.
+export RAPID_SEED ?= 1
 # Flags for the matrix, as in: make matrix MATRIX='-clients rhea,stomp.py -scenarios text'
 MATRIX ?=
 GOLANGCI_VERSION := v2.15.0
@@ -29,7 +31,7 @@ matrix: clients
 matrix-artemis: clients $(ARTEMIS)/bin/artemis
 	interop/artemis.sh $(ARTEMIS) -report build/report-artemis $(MATRIX)
 
-acceptance: clients binary
+acceptance: clients binary $(ARTEMIS)/bin/artemis
 	go test -tags interop -count 1 -v ./interop/acceptance
 
 jms: build/java/built binary

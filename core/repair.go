@@ -44,6 +44,8 @@ type repair struct {
 	*sweep
 	filter *selector.Selector
 	ids    map[uint64]bool
+	// system sends for a manager, who needs no permission to send.
+	system *access.Identity
 	// destination is nil for a purge. It returns no name for a message that has nowhere to go.
 	destination func(sent *envelope.Envelope) (to message.Destination, addressName string)
 	progress    report.Progress
@@ -111,7 +113,7 @@ func (r *repair) run(ctx context.Context, tell func(report.Progress)) (report.Pr
 	if r.filter, err = parseSelector(r.Filter); err != nil {
 		return r.progress, err
 	}
-	r.ids = map[uint64]bool{}
+	r.ids, r.system = map[uint64]bool{}, access.System()
 	for _, id := range r.IDs {
 		r.ids[id] = true
 	}
@@ -187,7 +189,7 @@ func (r *repair) takeWaiting(ctx context.Context) error {
 		return err
 	}
 	for _, one := range batch {
-		if at, _ := q.find(newTicket(int(one.key.Rank), one.key.Sequence)); one.leaves && err == nil {
+		if at, _ := q.find(newTicket(int(one.key.Rank), one.key.Sequence)); one.leaves {
 			q.retire(at)
 		} else {
 			q.requeue(at, 0)
@@ -218,7 +220,7 @@ func (r *repair) takeScheduled(ctx context.Context) error {
 	}
 	var gone []entry
 	for _, one := range batch {
-		if one.leaves && err == nil && !r.Preview {
+		if one.leaves && !r.Preview {
 			gone = append(gone, one.entry)
 		}
 	}
@@ -235,24 +237,27 @@ func (r *repair) takeScheduled(ctx context.Context) error {
 }
 
 // dispose decides which messages leave, and takes those out of the durable store in
-// the same atomic batch that has them arrive elsewhere.
-func (r *repair) dispose(ctx context.Context, batch []picked) error {
+// the same atomic batch that has them arrive elsewhere. Some may leave despite an error.
+func (r *repair) dispose(ctx context.Context, batch []picked) (stopped error) {
 	q, changes := r.sweep.queue, r.broker.newPlan()
 	changes.atomic = true
 	var path route
 	for index := range batch {
 		one := &batch[index]
-		if one.leaves = r.destination == nil; !one.leaves {
-			if err := r.forward(ctx, changes, &path, one); err != nil {
-				changes.abandon()
-				return err
-			}
+		if r.destination == nil {
+			one.leaves = true
+		} else if stopped = r.forward(ctx, changes, &path, one); stopped != nil {
+			batch = batch[:index]
+			break
 		}
 		if one.leaves && !r.Preview && one.content.flags&storedFlag != 0 {
 			changes.batch.Removals = append(changes.batch.Removals, q.position(one.key))
 		}
 	}
 	if err := changes.executeAndWait(); err != nil {
+		for index := range batch {
+			batch[index].leaves = false
+		}
 		return err
 	}
 	before := r.progress.Matched
@@ -265,7 +270,7 @@ func (r *repair) dispose(ctx context.Context, batch []picked) error {
 		q.counters.Dropped += dropped
 		q.unlock()
 	}
-	return nil
+	return stopped
 }
 
 // forward adds a message to the plan, if it has somewhere to go.
@@ -278,15 +283,11 @@ func (r *repair) forward(ctx context.Context, changes *plan, path *route, one *p
 	}
 	sender := r.who
 	if r.manages(targetAddress, targetQueue) {
-		sender = access.System()
+		sender = r.system
 	}
 	if one.to = cmp.Or(targetQueue, targetAddress); r.Preview {
 		one.leaves = true
 		return r.broker.permit(sender, access.Send, targetAddress, targetQueue)
-	}
-	if sender.Trusted && path.who != nil && path.who.Trusted {
-		// The route is cached for one identity.
-		sender = path.who
 	}
 	switch err := r.broker.registry.resolve(path, sender, to, false); {
 	case errors.Is(err, ErrForbidden):
