@@ -68,14 +68,14 @@ func database(url, more string) string {
 }
 
 func TestElementsBecomeSettings(t *testing.T) {
-	const stores = "protocols=AMQP;sslEnabled=true;"
+	const stores = "protocols=AMQP;sslEnabled=true;keyStorePath=k;"
 	for _, test := range [][2]string{
 		{"", "data-directory: HOME/data/journal/trivium critical-analyzer-policy: LOG address-settings: - match: # default-address-routing-type: MULTICAST logins: allow-anonymous: true"},
 		{"<name>${TRICKY}${NONE:x}</name>", "name: <a>&$${TRICKY}x"},
 		{"<min-disk-free>1G</min-disk-free><critical-analyzer-check-period>0</critical-analyzer-check-period>", "min-disk-free: 1GiB critical-analyzer-policy"},
 		{acceptor("keyStorePath=unused;proxyProtocolEnabled=true"), "- url: tcp://127.0.0.1:1 proxy-protocol-enabled: true built-in-prefixes: false content-length-decides: true"},
 		{acceptor(stores + "trustStorePath=t.p12&amp;trustStorePassword=a%3Bb+;needClientAuth=true"), "trust-store-path: HOME/etc/t.p12 trust-store-password: a;b+ need-client-auth: true"},
-		{acceptor(stores + "keyStorePath=file:///k.pem;keyStoreType=PEM"), "certificate-file: /k.pem key-file: /k.pem"},
+		{acceptor("sslEnabled=true;keyStorePath=file:///k.pem;keyStoreType=PEM"), "certificate-file: /k.pem key-file: /k.pem"},
 		{acceptor(stores + "keyStorePassword=-41e444c3ed07d6dd;activemq.usemaskedpassword=true"), "key-store-password: secret"},
 		// Both are what artemis mask printed.
 		{"<cluster-password>ENC(-2f26c02b3a47ce2c5b0de6db6ca99c8fb37f77b736e5ea72e09899a45953f357)</cluster-password>", "long enough 123"},
@@ -159,8 +159,8 @@ func TestWhatWouldWeakenTheBrokerIsRefused(t *testing.T) {
 		`<addresses><address name="a"><anycast><queue name="q" non-destructive="true"/></anycast></address></addresses>`,
 		setting("<send-to-dla-on-no-route>true</send-to-dla-on-no-route>"),
 		setting("<no-expiry>true</no-expiry>"),
-		acceptor("sslEnabled=true;enabledProtocols=TLSv1.3"),
-		acceptor("sslEnabled=true;enabledCipherSuites=TLS_AES_256_GCM_SHA384"),
+		acceptor("sslEnabled=true;keyStorePath=k;enabledProtocols=TLSv1.3"),
+		acceptor("sslEnabled=true;keyStorePath=k;enabledCipherSuites=TLS_AES_256_GCM_SHA384"),
 		acceptor("saslMechanisms=SCRAM-SHA-256"),
 		acceptor("securityDomain=other"),
 		connection(`<mirror sync="true"/>`),

@@ -197,6 +197,9 @@ func acceptor(r *reader, top target, e *element) {
 		r.set(to, "content-length-decides", e.with("true"))
 	}
 	r.applyParameters(acceptorRules, to, options)
+	if strings.HasPrefix(location.text, "tls:") && options.child("keyStorePath") == nil {
+		r.fail(e, "has sslEnabled and no certificate; add keyStorePath and keyStorePassword to its URL")
+	}
 }
 
 var connectorRules = table(storeRules, rules{
