@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/certificates"
 	"github.com/trivium-mq/trivium/protocols"
 )
 
@@ -27,8 +29,11 @@ type acceptor struct {
 	server   *Server
 	endpoint settings.Endpoint
 	listener *net.TCPListener
-	// security is nil on a plain port.
+	// certificates and security are nil on a plain port.
+	certificates     *certificates.Source
 	security         *tls.Config
+	proxied          bool
+	proxySources     []netip.Prefix
 	protocols        map[string]protocols.Protocol
 	options          protocols.Options
 	allowedOrigins   []string
@@ -49,7 +54,10 @@ func listen(server *Server, config settings.Acceptor, options Options) (*accepto
 			MaxMessageBytes:      int64(options.Config.MaxMessageSize),
 			AnycastPrefixes:      config.AnycastPrefix,
 			MulticastPrefixes:    config.MulticastPrefix,
+			PlainNames:           config.BuiltInPrefixes != nil && !*config.BuiltInPrefixes,
+			ContentLengthDecides: config.ContentLengthDecides,
 		},
+		proxied:          config.ProxyProtocolEnabled,
 		allowedOrigins:   config.AllowedOrigins,
 		handshakeTimeout: cmp.Or(config.HandshakeTimeout, settings.DefaultHandshakeTimeout),
 	}
@@ -58,13 +66,19 @@ func listen(server *Server, config settings.Acceptor, options Options) (*accepto
 			port.protocols[protocol.Name()] = protocol
 		}
 	}
-	if endpoint.Secure() {
-		certificate, err := tls.LoadX509KeyPair(config.CertificateFile, config.KeyFile)
+	for _, text := range config.ProxyTrustedSources {
+		network, err := settings.ParseNetwork(text)
 		if err != nil {
-			return nil, fmt.Errorf("cannot load certificate-file %q and key-file %q for %s: %w; both must be PEM, the key without a password",
-				config.CertificateFile, config.KeyFile, endpoint, err)
+			return nil, err
 		}
-		port.security = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+		port.proxySources = append(port.proxySources, network)
+	}
+	if endpoint.Secure() {
+		if port.certificates, err = certificates.Open(config.TLS, server.log.With("acceptor", endpoint.String())); err != nil {
+			return nil, fmt.Errorf("%s: %w", endpoint, err)
+		}
+		port.security = port.certificates.Server()
+		port.certificates.OnRevocation(port.reviewCertificates)
 	}
 	listening := net.ListenConfig{KeepAliveConfig: keepAlive}
 	// The loops rely on how plain TCP reports room and resets.
@@ -74,11 +88,21 @@ func listen(server *Server, config settings.Acceptor, options Options) (*accepto
 		if failure, ok := errors.AsType[*net.OpError](err); ok {
 			err = failure.Err
 		}
+		port.close()
 		return nil, fmt.Errorf("cannot listen on %s: %w", endpoint, err)
 	}
 	port.listener = listener.(*net.TCPListener)
 	port.endpoint.Port = listener.Addr().(*net.TCPAddr).Port
 	return port, nil
+}
+
+func (port *acceptor) close() {
+	if port.listener != nil {
+		_ = port.listener.Close()
+	}
+	if port.certificates != nil {
+		port.certificates.Close()
+	}
 }
 
 // accept runs until the server stops. It is ours because gnet's own accept loop
@@ -106,6 +130,13 @@ func (port *acceptor) accept() {
 }
 
 func (port *acceptor) take(client *net.TCPConn) {
+	if port.proxied && !port.trustsProxy(client.RemoteAddr()) {
+		port.server.log.Warn("refused a connection from outside proxy-trusted-sources; connect through the load balancer, or add its address there",
+			"remote", client.RemoteAddr(), "acceptor", port.endpoint.String())
+		_ = client.Close()
+		return
+	}
+	port.awaitRoom()
 	if port.endpoint.Scheme == "tcp" && port.server.loops.take(port, client) {
 		return
 	}

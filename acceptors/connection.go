@@ -47,6 +47,8 @@ const (
 	eventWake
 	eventTimer
 	eventStop
+	eventDisplaced
+	eventRevocations
 )
 
 type state uint8
@@ -68,6 +70,8 @@ type connection struct {
 	// session is nil before the protocol is known and after Closed.
 	session protocols.Session
 	remote  string
+	// chain is the client's certificates, as TLS has verified them.
+	chain []*x509.Certificate
 	// greeting is the first bytes, while they do not yet tell the protocol.
 	greeting []byte
 	// held was read after the pause began. A pause costs nothing until then.
@@ -75,6 +79,7 @@ type connection struct {
 
 	outbound
 	timers
+	pending
 
 	events atomic.Uint32
 	state  state
@@ -82,13 +87,12 @@ type connection struct {
 	paused bool
 	// inputEnded says that the socket has nothing more to read.
 	inputEnded bool
+	// awaitsProxy says that the load balancer's header is not yet whole.
+	awaitsProxy bool
 }
 
 // RemoteAddress names the peer.
 func (c *connection) RemoteAddress() string { return c.remote }
-
-// Certificates implements protocols.Transport.
-func (*connection) Certificates() []*x509.Certificate { return nil }
 
 // Options returns the acceptor's settings.
 func (c *connection) Options() *protocols.Options { return &c.acceptor.options }
@@ -154,6 +158,14 @@ func (c *connection) serve() {
 		return
 	}
 	defer c.containPanic()
+	if events&eventDisplaced != 0 && !c.loggedIn.Load() {
+		c.warn("closed the connection that had gone longest without a login, to make room for a new one")
+		c.release()
+		return
+	}
+	if events&eventRevocations != 0 {
+		c.closeIfRevoked()
+	}
 	if held := c.held; held != nil && !c.resting() {
 		c.held = nil
 		c.deliver(held)
@@ -175,6 +187,11 @@ func (c *connection) deliver(data []byte) {
 	}
 	c.noteInput()
 	c.session.Receive(data)
+	// Afterwards, since a login may be the first of much that arrived together. What a
+	// broken socket has left is taken even while the login is under way.
+	if !c.loggedIn.Load() && !c.broken && c.state == open && !c.charge(len(data)) {
+		c.Close()
+	}
 }
 
 func (c *connection) stop() {

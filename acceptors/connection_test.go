@@ -331,7 +331,7 @@ func TestConnectionLimit(t *testing.T) {
 }
 
 func TestConnectionLimitLeavesDescriptors(t *testing.T) {
-	for _, c := range []struct{ configured, descriptors, want int }{{-1, 1024, 886}, {-1, 256, 118}, {-1, 64, 16}, {50, 1024, 50}, {5000, 1024, 886}} {
+	for _, c := range []struct{ configured, descriptors, want int }{{-1, 1024, 630}, {-1, 256, 64}, {-1, 64, 16}, {50, 1024, 50}, {5000, 1024, 630}} {
 		if got := connectionLimit(c.configured, c.descriptors, 10); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}

@@ -41,8 +41,8 @@ var signatures = []struct {
 	{"ARTEMIS", speaksCore},
 	{"HORNETQ", speaksCore},
 	{"\x00???\x01ActiveMQ", speaksOpenWire},
-	{"PROXY ", speaksProxy},
-	{"\r\n\r\n\x00\r\nQUIT\n", speaksProxy},
+	{proxyText, speaksProxy},
+	{proxyBinary, speaksProxy},
 }
 
 var advice = map[dialect]string{
@@ -50,7 +50,7 @@ var advice = map[dialect]string{
 	speaksOpenWire: "refused an OpenWire client; connect over AMQP 1.0 instead, with Qpid JMS and an amqp:// URL",
 	speaksOldAMQP:  "refused an AMQP 0-9-1 client; that is another protocol than AMQP 1.0, so use an AMQP 1.0, MQTT or STOMP library instead",
 	speaksTLS:      "refused a TLS client on a plain port; turn TLS off in the client, or add a tls:// acceptor",
-	speaksProxy:    "refused a PROXY protocol header; turn that protocol off in the load balancer",
+	speaksProxy:    "refused a PROXY protocol header; set proxy-protocol-enabled on the acceptor, or turn that protocol off in the load balancer",
 	speaksHTTP:     "refused an HTTP request that is no WebSocket upgrade; use a ws:// URL for messaging, or the admin port for /healthz",
 	speaksUnknown:  "refused a client that speaks none of AMQP 1.0, MQTT and STOMP",
 }
@@ -101,8 +101,15 @@ func (c *connection) greet(data []byte) []byte {
 		data = append(c.greeting, data...)
 		c.greeting = nil
 	}
+	if c.awaitsProxy {
+		var ok bool
+		if data, ok = c.takeProxyHeader(data); !ok {
+			c.Close()
+			return nil
+		}
+	}
 	spoken := detect(data)
-	if spoken == undecided {
+	if spoken == undecided || c.awaitsProxy {
 		c.greeting = bytes.Clone(data)
 		return nil
 	}

@@ -3,12 +3,7 @@ package acceptors
 import (
 	"bufio"
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"io"
 	"log/slog"
 	"net"
@@ -26,6 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/certificates/certificatetest"
 	"github.com/trivium-mq/trivium/protocols"
 )
 
@@ -85,7 +81,9 @@ type rig struct {
 	server   *Server
 	protocol *lineProtocol
 	address  string
-	trusted  *x509.CertPool
+	client   *tls.Config
+	// proxyHeader goes ahead of all that a client sends.
+	proxyHeader string
 
 	mutex sync.Mutex
 	log   bytes.Buffer
@@ -120,19 +118,12 @@ func newRig(t *testing.T, way way, configure func(*settings.Config)) *rig {
 }
 
 func (r *rig) makeCertificate(acceptor *settings.Acceptor) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(r.t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(r.t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(r.t, err)
-	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
+	authority := certificatetest.NewAuthority("brokers")
+	pair := authority.Issue("broker")
 	acceptor.CertificateFile = filepath.Join(r.t.TempDir(), "broker.pem")
 	acceptor.KeyFile = acceptor.CertificateFile
-	must(r.t, os.WriteFile(acceptor.CertificateFile, both, 0o600))
-	r.trusted = x509.NewCertPool()
-	r.trusted.AppendCertsFromPEM(both)
+	must(r.t, os.WriteFile(acceptor.CertificateFile, append(pair.CertificatePEM, pair.KeyPEM...), 0o600))
+	r.client = authority.Client(nil)
 }
 
 func (r *rig) Write(data []byte) (int, error) {
@@ -176,13 +167,14 @@ func (r *rig) dialPlain() *client {
 	r.t.Cleanup(func() { conn.Close() })
 	shrink(r.t, conn.(*net.TCPConn))
 	must(r.t, conn.SetDeadline(time.Now().Add(2*patience)))
-	return &client{t: r.t, raw: conn.(*net.TCPConn), conn: conn, reader: bufio.NewReader(conn), writer: conn}
+	top := &prefixed{conn, r.proxyHeader}
+	return &client{t: r.t, raw: conn.(*net.TCPConn), conn: top, reader: bufio.NewReader(conn), writer: top}
 }
 
 func (r *rig) dialUnframed() *client {
 	c := r.dialPlain()
 	if r.way.scheme == "tls" {
-		c.conn = tls.Client(c.raw, &tls.Config{RootCAs: r.trusted, ServerName: "127.0.0.1"})
+		c.conn = tls.Client(c.conn, r.client.Clone())
 		c.reader, c.writer = bufio.NewReader(c.conn), c.conn
 	}
 	return c

@@ -265,6 +265,7 @@ func (s *loopSocket) upgrade(received []byte) bool {
 	client, err := asConn(s.descriptor)
 	if err == nil {
 		stream := newStream(s.acceptor, client)
+		stream.remote = s.remote
 		s.acceptor.server.succeed(&s.connection, &stream.connection)
 		stream.start(bytes.Clone(received), s.deadline)
 	} else if !errors.Is(err, unix.ENOTCONN) {

@@ -8,7 +8,10 @@
 package acceptors
 
 import (
+	"container/list"
+	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
 
@@ -17,9 +20,9 @@ import (
 )
 
 const (
-	// reservedDescriptors are kept from clients: about 100 for data files, and
-	// the rest for the admin port and for sockets on their way into a loop.
-	reservedDescriptors = 128
+	// reservedDescriptors are kept from clients: about 100 for data files, 256
+	// for the admin port, and the rest for sockets on their way in or out.
+	reservedDescriptors = 384
 	// refusalQuiet without a refusal ends a shortage, so that the next is logged.
 	refusalQuiet = time.Minute
 )
@@ -42,16 +45,24 @@ type Server struct {
 	loops          *loops
 	maxConnections int
 	finishTimeout  time.Duration
+	handshakes     handshakes
+	lags           []*lagMeter
 
 	stopping  chan struct{}
 	stopOnce  sync.Once
 	accepting sync.WaitGroup
 	// working counts the connections, and the goroutines that may outlast one.
-	working sync.WaitGroup
+	working   sync.WaitGroup
+	measuring sync.WaitGroup
 
 	mutex       sync.Mutex
 	connections map[*connection]struct{}
 	lastRefusal time.Time
+	// pending lists the connections that have not logged in, the oldest first.
+	pending      list.List
+	pendingBytes int
+	maxPending   int
+	pendingGrace time.Duration
 }
 
 // Start binds every configured acceptor and serves them.
@@ -60,6 +71,9 @@ func Start(options Options) (*Server, error) {
 		log:           options.Log,
 		epoch:         time.Now(),
 		finishTimeout: finishTimeout,
+		handshakes:    handshakes{slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))},
+		maxPending:    maxPending,
+		pendingGrace:  pendingGrace,
 		stopping:      make(chan struct{}),
 		connections:   map[*connection]struct{}{},
 	}
@@ -77,6 +91,7 @@ func Start(options Options) (*Server, error) {
 		}
 	}
 	server.maxConnections = connectionLimit(options.Config.MaxConnections, descriptorLimit(), len(server.acceptors)+server.loops.descriptors())
+	server.measureLag()
 	for _, acceptor := range server.acceptors {
 		server.accepting.Go(acceptor.accept)
 	}
@@ -103,7 +118,11 @@ func (server *Server) Endpoints() []settings.Endpoint {
 // Probes returns a function for each event loop, which returns once that loop
 // has shown life or has stopped.
 func (server *Server) Probes() map[string]func() {
-	return server.loops.probes()
+	probes := map[string]func(){}
+	for index, probe := range server.loops.probes() {
+		probes[fmt.Sprintf("event loop %d", index+1)] = probe
+	}
+	return probes
 }
 
 // Stop closes the ports, tells every session to shut down, and returns once all
@@ -112,7 +131,7 @@ func (server *Server) Stop() {
 	server.stopOnce.Do(func() {
 		close(server.stopping)
 		for _, acceptor := range server.acceptors {
-			_ = acceptor.listener.Close()
+			acceptor.close()
 		}
 		server.accepting.Wait()
 		server.mutex.Lock()
@@ -122,6 +141,7 @@ func (server *Server) Stop() {
 		server.mutex.Unlock()
 		server.working.Wait()
 		server.loops.stop()
+		server.measuring.Wait()
 	})
 }
 
@@ -142,8 +162,11 @@ func (server *Server) now() time.Duration {
 // admit counts a newcomer, unless the broker has no room for it.
 func (server *Server) admit(newcomer *connection) bool {
 	server.mutex.Lock()
-	room := len(server.connections) < server.maxConnections
+	excess := len(server.connections) - server.maxConnections
+	room := excess < 0 || (excess < maxDisplaced && server.displace())
 	if room {
+		newcomer.awaitsProxy = newcomer.acceptor.proxied
+		newcomer.arrived, newcomer.place = server.now(), server.pending.PushBack(newcomer)
 		server.connections[newcomer] = struct{}{}
 		server.working.Add(1)
 	}
@@ -160,6 +183,12 @@ func (server *Server) succeed(previous, next *connection) {
 	defer server.mutex.Unlock()
 	delete(server.connections, previous)
 	server.connections[next] = struct{}{}
+	next.arrived, next.bytes = previous.arrived, previous.bytes
+	if next.place, previous.place = previous.place, nil; next.place != nil {
+		next.place.Value = next
+	} else {
+		next.post(eventDisplaced)
+	}
 	server.working.Add(1)
 	if server.isStopping() {
 		next.post(eventStop)
@@ -169,6 +198,7 @@ func (server *Server) succeed(previous, next *connection) {
 func (server *Server) forget(closed *connection) {
 	server.mutex.Lock()
 	delete(server.connections, closed)
+	server.unlist(closed)
 	server.mutex.Unlock()
 	server.working.Done()
 }

@@ -2,7 +2,6 @@ package acceptors
 
 import (
 	"bytes"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -116,17 +115,20 @@ func (s *stream) read(received []byte) (orderly bool) {
 	}
 }
 
-// negotiate sets up TLS and WebSocket, and returns the protocol's own bytes.
+// negotiate takes the PROXY header, sets up TLS and WebSocket, and returns the protocol's own bytes.
 func (s *stream) negotiate(received []byte) (io.Reader, bool) {
 	var top wire = s.raw
-	if s.acceptor.security != nil {
-		secured := tls.Server(s.raw, s.acceptor.security)
-		if err := secured.Handshake(); err != nil {
-			s.explainHandshake(err)
+	var ok bool
+	if s.awaitsProxy {
+		if received, ok = s.readProxyHeader(); !ok {
 			return nil, false
 		}
-		top = secured
-		s.locked(func() { s.wire = top })
+	}
+	if s.acceptor.security != nil {
+		if top, ok = s.secure(received); !ok {
+			return nil, false
+		}
+		received = nil
 	}
 	for detect(received) == undecided {
 		more := make([]byte, maxGreetingBytes)
@@ -145,14 +147,6 @@ func (s *stream) negotiate(received []byte) (io.Reader, bool) {
 		s.locked(func() { s.wire = framed })
 	}
 	return framed, ok
-}
-
-func (s *stream) explainHandshake(err error) {
-	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil {
-		s.warn("refused a plain client on a TLS port; turn TLS on in the client, or use a tcp:// acceptor")
-	} else if !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
-		s.warn("a TLS handshake failed", "error", err)
-	}
 }
 
 // pass hands over one read, and waits while reading is stopped. It reports

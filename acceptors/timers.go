@@ -17,8 +17,9 @@ type timers struct {
 	stopping bool
 }
 
-// Established lifts the handshake's deadline.
+// Established lifts the handshake's deadline, and the other bounds on a connection that has not logged in.
 func (c *connection) Established() {
+	c.noteLogin()
 	if c.state == open && !c.stopping {
 		c.deadline = 0
 		c.arm()

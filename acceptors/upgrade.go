@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 
@@ -24,7 +25,7 @@ var subprotocols = map[string]dialect{
 // acceptWebSocket answers the HTTP request that source starts with.
 func (s *stream) acceptWebSocket(source io.Reader, beneath wire) (*webSocket, bool) {
 	var seen bytes.Buffer
-	parsing := bufio.NewReader(io.TeeReader(io.LimitReader(source, maxRequestBytes), &seen))
+	parsing := bufio.NewReader(io.TeeReader(io.LimitReader(source, maxRequestBytes), io.MultiWriter(charged{&s.connection}, &seen)))
 	request, err := http.ReadRequest(parsing)
 	if err != nil {
 		s.warn("refused a malformed or oversized HTTP request", "limit", maxRequestBytes)
@@ -56,6 +57,16 @@ func (s *stream) acceptWebSocket(source io.Reader, beneath wire) (*webSocket, bo
 		return nil, false
 	}
 	return newWebSocket(io.MultiReader(bytes.NewReader(bytes.Clone(seen.Bytes())), source), beneath), true
+}
+
+// charged counts what is written to it as a connection's input.
+type charged struct{ *connection }
+
+func (c charged) Write(data []byte) (int, error) {
+	if !c.charge(len(data)) {
+		return 0, net.ErrClosed
+	}
+	return len(data), nil
 }
 
 func refuse(peer io.Writer, status int, text string) {

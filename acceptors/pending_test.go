@@ -1,0 +1,84 @@
+package acceptors
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/trivium-mq/trivium/core/settings"
+)
+
+func withoutDeadline(config *settings.Config) { config.Acceptors[0].HandshakeTimeout = time.Hour }
+
+func TestLittleInputBeforeLogin(t *testing.T) {
+	eachWith(t, everyWay, withoutDeadline, func(t *testing.T, r *rig) {
+		long := strings.Repeat("x", maxPendingBytes)
+		known, stranger := r.connect(), r.dial()
+		known.send("echo " + long + "\n")
+		known.expect(long)
+		stranger.send("HELLO\r" + long)
+		stranger.expectEnd()
+		r.awaitLog("sent too much before its login")
+		must(t, stranger.raw.Close())
+		eventually(t, "nothing is pending", func() bool {
+			r.server.mutex.Lock()
+			defer r.server.mutex.Unlock()
+			return r.server.pending.Len() == 0 && r.server.pendingBytes == 0
+		})
+	})
+}
+
+func TestStrangersShareOneAllowance(t *testing.T) {
+	eachWith(t, []way{overTLS}, withoutDeadline, func(_ *testing.T, r *rig) {
+		r.server.mutex.Lock()
+		r.server.pendingBytes = sharedPendingBytes
+		r.server.mutex.Unlock()
+		// A ClientHello of 60,000 bytes, of which two records arrive.
+		record := "\x16\x03\x01\x40\x00" + "\x01\x00\xea\x60" + strings.Repeat("\x00", 1<<14-4)
+		r.dialPlain().send(record + record)
+		r.awaitLog("sent too much before its login")
+		r.connect()
+	})
+}
+
+func TestNewcomerDisplacesOldestStranger(t *testing.T) {
+	for name, limit := range map[string]func(*Server){
+		"pending":     func(server *Server) { server.maxPending = 2 },
+		"connections": func(server *Server) { server.maxConnections = 3 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachWith(t, []way{onLoop, upgraded}, withoutDeadline, func(t *testing.T, r *rig) {
+				known, oldest, younger := r.connect(), r.dial(), r.dial()
+				eventually(t, "two are pending", func() bool { return r.server.Pending() == 2 })
+				r.server.mutex.Lock()
+				r.server.pendingGrace = 0
+				limit(r.server)
+				r.server.mutex.Unlock()
+				r.connect()
+				_, _ = io.Copy(io.Discard, oldest.raw)
+				r.awaitLog("to make room")
+				younger.send("HELLO\n")
+				younger.expect("welcome to stomp")
+				known.send("echo here\n")
+				known.expect("here")
+			})
+		})
+	}
+}
+
+func TestLagShowsALoopThatHangs(t *testing.T) {
+	each(t, []way{onLoop}, func(t *testing.T, r *rig) {
+		if len(r.server.Lag()) != len(r.server.Probes()) {
+			t.Fatalf("%d lags for %d loops", len(r.server.Lag()), len(r.server.Probes()))
+		}
+		hang := make(chan struct{})
+		defer close(hang)
+		r.connect().session.do(func() { <-hang })
+		eventually(t, "the lag shows", func() bool {
+			lags := r.server.Lag()
+			return len(lags) == 0 || slices.Max(lags) > 200*time.Millisecond
+		})
+	})
+}
