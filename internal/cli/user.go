@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/configfile"
+	"github.com/trivium-mq/trivium/internal/login/password"
+	"github.com/trivium-mq/trivium/internal/login/userfile"
+)
+
+// userPlace is the flags that lead to the users file.
+type userPlace struct{ file, config, data string }
+
+func userCommand() *cobra.Command {
+	var place userPlace
+	command := &cobra.Command{
+		Use:   "user",
+		Short: "Add, remove, list and import users",
+		Long: `Edit the users file: users.json in the data directory, unless the settings name
+another. A running broker follows the changes by itself.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.PersistentFlags().StringVar(&place.config, "config", "", "find the users file as a broker with this `FILE` would")
+	command.PersistentFlags().StringVar(&place.data, "data", "", "the broker's data is in `DIR` (default ./data)")
+	command.PersistentFlags().StringVar(&place.file, "users-file", "", "edit this `FILE`")
+	command.AddCommand(place.addCommand(), place.removeCommand(), place.listCommand(), place.importCommand())
+	return command
+}
+
+func (place *userPlace) path() (string, error) {
+	var config settings.Config
+	if place.config != "" && place.file == "" {
+		file, err := configfile.Read(place.config)
+		if err != nil {
+			return "", err
+		}
+		config = file.Config
+	}
+	config.DataDirectory = cmp.Or(place.data, config.DataDirectory)
+	return cmp.Or(place.file, settings.UsersFile(&config)), nil
+}
+
+func userIndex(users []userfile.User, name string) int {
+	return slices.IndexFunc(users, func(user userfile.User) bool { return user.Name == name })
+}
+
+func (place *userPlace) removeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rm NAME...",
+		Short: "Remove users, which ends their connections",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, names []string) error {
+			path, err := place.path()
+			if err != nil {
+				return err
+			}
+			err = userfile.Update(path, func(users []userfile.User) ([]userfile.User, error) {
+				for _, name := range names {
+					if userIndex(users, name) < 0 {
+						return nil, fmt.Errorf("%s has no user %q; see `trivium user list`", path, name)
+					}
+				}
+				return slices.DeleteFunc(users, func(user userfile.User) bool { return slices.Contains(names, user.Name) }), nil
+			})
+			if err == nil {
+				command.PrintErrf("Removed %s from %s.\n", strings.Join(names, ", "), path)
+			}
+			return err
+		},
+	}
+}
+
+// listedUser has no hash, only its kind.
+type listedUser struct {
+	Name         string   `json:"name"`
+	Roles        []string `json:"roles"`
+	Hash         string   `json:"hash"`
+	Certificates []string `json:"certificates"`
+}
+
+func (place *userPlace) listCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "list",
+		Short: "List the users in the users file",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			path, err := place.path()
+			if err != nil {
+				return err
+			}
+			users, err := userfile.Read(path)
+			if errors.Is(err, fs.ErrNotExist) {
+				command.PrintErrf("There is no %s yet; `trivium user add` makes it.\n", path)
+			} else if err != nil {
+				return err
+			}
+			listed := make([]listedUser, len(users))
+			for index, user := range users {
+				listed[index] = listedUser{Name: user.Name, Roles: append([]string{}, user.Roles...), Certificates: append([]string{}, user.Certificates...)}
+				if hash, err := password.Parse(user.Password); err == nil {
+					listed[index].Hash = hash.Scheme
+				}
+			}
+			if asJSON {
+				return json.NewEncoder(command.OutOrStdout()).Encode(listed)
+			}
+			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "NAME\tROLES\tPASSWORD\tCERTIFICATES")
+			for _, user := range listed {
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", user.Name, cmp.Or(strings.Join(user.Roles, ","), "-"), cmp.Or(user.Hash, "-"), cmp.Or(strings.Join(user.Certificates, "; "), "-"))
+			}
+			return table.Flush()
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}
+
+// hashCost is the flag --cost.
+type hashCost string
+
+const (
+	highCost hashCost = "high"
+	lowCost  hashCost = "low"
+)
+
+func (cost *hashCost) String() string { return string(*cost) }
+func (*hashCost) Type() string        { return "high|low" }
+
+func (cost *hashCost) Set(text string) error {
+	if *cost = hashCost(strings.ToLower(text)); *cost != highCost && *cost != lowCost {
+		return errors.New("choose high or low")
+	}
+	return nil
+}
+
+func hashAt(cost hashCost, plain string) string {
+	if cost == lowCost {
+		return password.Cheap(plain)
+	}
+	return password.Strong(plain)
+}
