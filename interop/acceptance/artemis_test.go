@@ -83,6 +83,7 @@ type schemaNode struct {
 	Name     string       `xml:"name,attr"`
 	Ref      string       `xml:"ref,attr"`
 	Type     string       `xml:"type,attr"`
+	Abstract bool         `xml:"abstract,attr"`
 	Children []schemaNode `xml:",any"`
 }
 
@@ -102,7 +103,7 @@ func TestEveryElementOfArtemisSchemaHasARule(t *testing.T) {
 		if node.Ref != "" {
 			node = named[node.XMLName.Local+" "+node.Ref]
 		}
-		if kind := node.XMLName.Local; kind == "element" || kind == "attribute" {
+		if kind := node.XMLName.Local; kind == "element" && !node.Abstract || kind == "attribute" {
 			before, after = before+"<"+node.Name+">", "</"+node.Name+">"+after
 			_, err := brokerxml.Read(name, []byte(before+after), func(string) (string, bool) { return "", false })
 			if tried++; err != nil && strings.Contains(err.Error(), "unknown name") {
