@@ -25,6 +25,9 @@ func (connection *connection) attach(transport *engine.Link, request *wire.Attac
 		transport.Detach(true, wire.Errorf(wire.InvalidField, "the link's name has %d bytes, and the limit is %d", len(request.Name), maxNameBytes))
 		return
 	}
+	if connection.attachPipe(transport, request) {
+		return
+	}
 	link := &link{connection: connection, transport: transport, request: request}
 	link.claim = claim{link: link, key: linkKey{containerID: connection.containerID, name: request.Name, role: request.Role}}
 	if connection.containerID == "" {

@@ -114,6 +114,9 @@ func (link *Link) Attach(attach wire.Attach) {
 	}
 }
 
+// Session is the one that the link belongs to.
+func (link *Link) Session() *Session { return link.session }
+
 // Ended reports whether the link, its session or its connection has ended.
 func (link *Link) Ended() bool { return link.ended }
 

@@ -1,0 +1,198 @@
+package links
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/report"
+	"github.com/trivium-mq/trivium/core/selector"
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/wildcard"
+	"github.com/trivium-mq/trivium/protocols"
+)
+
+const bridgeService = "bridge"
+
+// bridgeTerms is a bridge's Hello.
+type bridgeTerms struct {
+	Name string `json:"name"`
+	// Inbound asks the broker that was dialed to forward.
+	Inbound     bool   `json:"inbound,omitempty"`
+	Queue       string `json:"queue"`
+	Filter      string `json:"filter,omitempty"`
+	Address     string `json:"address,omitempty"`
+	RoutingType string `json:"routingType,omitempty"`
+	AtLeastOnce bool   `json:"atLeastOnce,omitempty"`
+}
+
+// bridge is the dialing end of one.
+type bridge struct {
+	links  *Links
+	terms  bridgeTerms
+	dialer *Dialer
+	count  atomic.Int64
+	// problem is the forwarder's, on whichever end that is.
+	problem atomic.Pointer[string]
+}
+
+func (links *Links) connectors(names []string) (named []settings.Connector) {
+	all := links.broker.Config().Connectors
+	for _, name := range names {
+		if index := slices.IndexFunc(all, func(connector settings.Connector) bool { return connector.Name == name }); index >= 0 {
+			named = append(named, all[index])
+		}
+	}
+	return named
+}
+
+func (links *Links) startBridges() error {
+	links.Serve(bridgeService, links.acceptBridge)
+	for index, given := range links.broker.Config().Bridges {
+		started := &bridge{links: links, terms: bridgeTerms{
+			Name: given.Name, Inbound: given.Inbound, Queue: given.QueueName, Filter: given.Filter, Address: given.ForwardingAddress,
+			RoutingType: given.RoutingType, AtLeastOnce: !*cmp.Or(given.UseDuplicateDetection, new(true)),
+		}}
+		if _, err := selector.Parse(cmp.Or(given.Filter, "TRUE")); err != nil {
+			return &settings.Error{Path: fmt.Sprintf("bridges[%d].filter", index), Err: err}
+		}
+		// Nothing in the terms can fail to encode.
+		hello, _ := json.Marshal(started.terms)
+		started.dialer = links.Dial(Dial{
+			Service: bridgeService, Name: given.Name, Connectors: links.connectors(given.StaticConnectors), User: given.User,
+			Password: given.Password, Retry: given.Retry, Hello: hello, Connected: started.connected, plain: started.plain,
+		})
+		links.broker.AddLinks(started.describe)
+	}
+	return nil
+}
+
+func (bridge *bridge) setProblem(problem string) { bridge.problem.Store(&problem) }
+
+func (bridge *bridge) connected(peer *Peer) (Handler, error) {
+	bridge.setProblem("")
+	if !bridge.terms.Inbound {
+		bridge.terms.forward(peer, &bridge.count, bridge.setProblem)
+		return Handler{}, nil
+	}
+	return Handler{
+		Received: func(problem []byte, _ func([]byte, error)) { bridge.setProblem(fmt.Sprintf("%.2000s", problem)) },
+		Opened: func(inlet *Inlet) (Route, error) {
+			// The other broker sends with our authority, so only as we have asked.
+			if inlet.Name != bridge.terms.forwarderName() {
+				return nil, fmt.Errorf("%w: no such forwarder was asked for", core.ErrForbidden)
+			}
+			inlet.count = &bridge.count
+			return bridge.terms.route(inlet)
+		},
+	}, nil
+}
+
+func (links *Links) acceptBridge(peer *Peer) (Handler, error) {
+	var terms bridgeTerms
+	if json.Unmarshal(peer.Hello(), &terms) != nil {
+		return Handler{}, errMalformed
+	}
+	if !terms.Inbound {
+		return Handler{Opened: terms.route}, nil
+	}
+	terms.forward(peer, nil, func(problem string) { _ = peer.Notify([]byte(problem)) })
+	return Handler{}, nil
+}
+
+func (terms *bridgeTerms) forwarderName() string {
+	return fmt.Sprintf("bridge %q %q %t", terms.Name, terms.Queue, terms.Inbound)
+}
+
+func (terms *bridgeTerms) forward(peer *Peer, count *atomic.Int64, changed func(string)) {
+	peer.Forward(Forward{
+		Name: terms.forwarderName(), Queue: terms.Queue, Filter: terms.Filter, AtLeastOnce: terms.AtLeastOnce,
+		Count: count, create: true, changed: changed,
+		// Only the source knows the routing type of its queue.
+		describe: func(source core.Source) []byte { return []byte{byte(source.From.Kind)} },
+	})
+}
+
+// kind is the routing type at the target, given that at the source.
+func (terms *bridgeTerms) kind(atSource message.Kind) message.Kind {
+	switch terms.RoutingType {
+	case "ANYCAST":
+		return message.Queue
+	case "MULTICAST":
+		return message.Topic
+	case "STRIP":
+		return message.Any
+	}
+	return atSource
+}
+
+func (terms *bridgeTerms) route(inlet *Inlet) (Route, error) {
+	kind := message.Queue
+	if slices.Equal(inlet.Parameters, []byte{byte(message.Topic)}) {
+		kind = message.Topic
+	}
+	kind = terms.kind(kind)
+	if terms.Address != "" {
+		// A bad address is the bridge's fault, and must not cost a message its place.
+		probe, err := inlet.Client.NewProducer(message.Destination{Name: terms.Address, Kind: kind}, nil)
+		if err != nil {
+			return nil, err
+		}
+		probe.Close()
+	}
+	passes := cmp.Or(terms.RoutingType, "PASS") == "PASS"
+	var last message.Destination
+	return func(send *core.Send) error {
+		if name := cmp.Or(terms.Address, send.Envelope.Address); name != last.Name {
+			last = message.Destination{Name: name, Kind: kind}
+			if passes && inlet.Client.KindOf(name) != message.Any {
+				last.Kind = message.Any
+			}
+		}
+		send.To = last
+		return nil
+	}, nil
+}
+
+func (bridge *bridge) plain() *protocols.PlainLink {
+	bridge.setProblem("")
+	terms := &bridge.terms
+	link := &protocols.PlainLink{Inbound: terms.Inbound, Filter: terms.Filter, Count: &bridge.count}
+	link.From, link.To.Name = message.Destination{Name: terms.Queue, Kind: message.Queue}, terms.Queue
+	if facts, found := bridge.links.broker.FindQueue(terms.Queue); found && !terms.Inbound {
+		if link.From = facts.Source; !wildcard.IsPattern(facts.Address) {
+			link.To.Name = facts.Address
+		}
+	}
+	link.To = message.Destination{Name: cmp.Or(terms.Address, link.To.Name), Kind: terms.kind(link.From.Kind)}
+	if terms.Inbound && cmp.Or(terms.RoutingType, "PASS") == "PASS" {
+		link.To.Kind = message.Any
+	}
+	return link
+}
+
+func (bridge *bridge) describe() []report.Link {
+	terms, link := &bridge.terms, bridge.dialer.describe()
+	link.Forwarded = bridge.count.Load()
+	if problem := bridge.problem.Load(); link.Connected && problem != nil {
+		link.Problem = *problem
+	}
+	if terms.Inbound {
+		link.Addresses = []string{cmp.Or(terms.Address, terms.Queue)}
+	} else {
+		facts, _ := bridge.links.broker.FindQueue(terms.Queue)
+		link.Queues, link.Backlog = []string{terms.Queue}, facts.Messages
+	}
+	return []report.Link{link}
+}
+
+func (dialer *Dialer) describe() report.Link {
+	status := dialer.Status()
+	return report.Link{
+		Kind: dialer.dial.Service, Name: dialer.dial.Name, Peer: status.URL, Connected: status.Connected, Since: status.Since.UTC(), Problem: status.Problem,
+	}
+}

@@ -1,0 +1,57 @@
+package core
+
+import (
+	"github.com/trivium-mq/trivium/core/access"
+	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/store"
+)
+
+// QueueFacts is what a link to another broker needs to know of a queue.
+type QueueFacts struct {
+	Address string
+	// Source names this very queue to NewConsumer.
+	Source message.Destination
+	// Messages counts those that are delivered and unacked too.
+	Messages int64
+}
+
+// FindQueue looks a queue up by its plain name.
+func (b *Broker) FindQueue(name string) (facts QueueFacts, found bool) {
+	q := b.registry.named(name)
+	if q == nil {
+		return facts, false
+	}
+	q.lock()
+	defer q.unlock()
+	return QueueFacts{q.Address, message.Destination{Name: q.Address + "::" + q.Name, Kind: q.kind()}, q.total}, true
+}
+
+// Barrier waits until all that the store has been given is safe.
+func (b *Broker) Barrier() error {
+	return b.storeError(applyAndWait(b.store, new(store.Batch)))
+}
+
+// Manages reports whether an identity may manage the broker.
+func (b *Broker) Manages(identity *access.Identity) bool {
+	return b.allows(identity, access.Manage, access.ManagementAddress, "")
+}
+
+// AwaitsRoom is Blocked without the wait for a large body's last write.
+func (p *Producer) AwaitsRoom() bool { return p.Blocked() && !p.wait.since.IsZero() }
+
+// Withdraw refuses the sends that are blocked, for a sender that will send them again.
+func (p *Producer) Withdraw() {
+	c := p.client
+	if !c.flush() || p.held.Len() == 0 {
+		return
+	}
+	for p.held.Len() > 0 {
+		send := p.held.Pop()
+		c.heldBytes -= send.heldBytes()
+		if send.Upload != nil {
+			send.Upload.abandon()
+		}
+		p.report(result{tag: send.Tag, err: ErrStopped})
+	}
+	c.retryHeld()
+}
