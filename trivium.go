@@ -15,7 +15,6 @@ package trivium
 
 import (
 	"github.com/trivium-mq/trivium/connectors"
-	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/internal/assembly"
 	"github.com/trivium-mq/trivium/internal/invm"
 	"github.com/trivium-mq/trivium/protocols/amqp"
@@ -26,13 +25,14 @@ import (
 // Server is a running broker. Its methods are safe for concurrent use.
 type Server struct {
 	broker    *assembly.Broker
-	connector *invm.Connector
+	connector *invm.Switch
 }
 
 // Start checks the configuration, recovers the data and returns once the broker
-// serves. Without acceptors, only its Connector reaches it.
+// serves, or as one of a pair stands by. Without acceptors, only its Connector reaches it.
 func Start(config Config) (*Server, error) {
 	server := &Server{}
+	server.connector = invm.NewSwitch(server.Standby)
 	broker, err := assembly.Start(assembly.Options{
 		Config: config,
 		Protocols: []assembly.Protocol{
@@ -40,10 +40,7 @@ func Start(config Config) (*Server, error) {
 			{New: mqtt.New, Codec: mqtt.Codec},
 			{New: stomp.New, Codec: stomp.Codec},
 		},
-		Attach: func(broker *core.Broker) func() {
-			server.connector = invm.New(broker)
-			return server.connector.Close
-		},
+		Attach: server.connector.Attach,
 	})
 	if err != nil {
 		return nil, err
@@ -53,6 +50,7 @@ func Start(config Config) (*Server, error) {
 }
 
 // URLs returns the acceptors' URLs in their order, with the ports as bound.
+// A standby binds none, so until it first serves they are as configured.
 func (server *Server) URLs() []string {
 	var urls []string
 	for _, endpoint := range server.broker.Endpoints() {
@@ -65,7 +63,11 @@ func (server *Server) URLs() []string {
 func (server *Server) AdminURL() string { return server.broker.AdminURL() }
 
 // Connector returns the in-VM connector, which uses no socket and no encoding.
+// On a standby, its Connect fails with connectors.ErrDisconnected.
 func (server *Server) Connector() connectors.Connector { return server.connector }
+
+// Standby reports that the server is one of a pair, and waits for the other's store.
+func (server *Server) Standby() bool { return server.broker.Standby() }
 
 // Reload takes the AddressSettings, SecuritySettings and ResourceLimits of a
 // configuration, and ignores the rest. After an error nothing has changed.

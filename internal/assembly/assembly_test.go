@@ -42,7 +42,7 @@ func startOnFaultyDisk(t *testing.T, policy settings.AnalyzerPolicy, log io.Writ
 
 // write gives the journal something to sync.
 func write(broker *Broker) {
-	client := broker.Core.Connect(core.ClientOptions{Wake: func() {}})
+	client := broker.Core().Connect(core.ClientOptions{Wake: func() {}})
 	client.Write(store.Record{Space: store.MQTTRetainedSpace, Key: "key", Value: []byte("value")})
 	client.Sync(func(error) {})
 	client.Run()

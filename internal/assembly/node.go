@@ -8,12 +8,18 @@ import (
 	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/internal/admin"
+	"github.com/trivium-mq/trivium/internal/failover"
 )
 
 // node is the broker as its admin port sees it.
 type node struct{ *Broker }
 
-func (n node) Active() *admin.Active { return n.active.Load() }
+func (n node) Active() *admin.Active {
+	if serving := n.serving.Load(); serving != nil {
+		return serving.active
+	}
+	return nil
+}
 
 func (n node) Health() error {
 	if watching := n.analyzer.Load(); watching != nil && watching.Err() != nil {
@@ -27,11 +33,17 @@ func (n node) Health() error {
 }
 
 func (n node) Members() []report.Member {
-	self := report.Member{Name: n.config.Name, Self: true, State: "starting"}
-	if active := n.Active(); active != nil {
-		self.NodeID, self.State = active.Core.NodeID(), "active"
+	members := []report.Member{{Name: n.config.Name, Self: true, Role: n.config.HAPolicy.Role, State: failover.Starting}}
+	if seat := n.seat.Load(); seat != nil {
+		members = seat.Members()
 	}
-	return []report.Member{self}
+	self := &members[0]
+	if serving := n.serving.Load(); serving != nil {
+		self.NodeID, self.State = serving.core.NodeID(), failover.Active
+	} else if self.State == failover.Active && n.paired() {
+		self.State = failover.Standby
+	}
+	return members
 }
 
 func (n node) Permit(identity *access.Identity, permission access.Permission) error {

@@ -2,7 +2,6 @@ package assembly
 
 import (
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -23,7 +22,7 @@ func (broker *Broker) Err() error {
 
 // Stop stops the broker, waits for Done and returns Err.
 func (broker *Broker) Stop() error {
-	broker.beginStop(max(broker.config.CriticalAnalyzerTimeout, 2*failurePatience))
+	broker.beginStop(broker.stopPatience())
 	<-broker.done
 	return broker.Err()
 }
@@ -40,19 +39,11 @@ func (broker *Broker) noteFailure(cause error) {
 
 func (broker *Broker) beginStop(patience time.Duration) {
 	broker.stopOnce.Do(func() {
-		stopped := make(chan struct{})
-		go func() {
-			defer close(stopped)
-			<-broker.started
-			if cause := broker.Err(); cause != nil {
-				broker.config.Logger.Error("stopping after a failure", "error", cause)
-			}
-			broker.stopParts()
-		}()
+		broker.cancel()
 		go func() {
 			defer close(broker.done)
 			select {
-			case <-stopped:
+			case <-broker.stopped:
 			case <-time.After(patience):
 				broker.noteFailure(fmt.Errorf("the broker has not stopped within %s, so a part of it has hung", patience))
 			}
@@ -60,40 +51,6 @@ func (broker *Broker) beginStop(patience time.Duration) {
 	})
 }
 
-func (broker *Broker) stopParts() {
-	watching := broker.analyzer.Load()
-	if watching != nil {
-		watching.Stop()
-	}
-	broker.active.Store(nil)
-	if broker.admin != nil {
-		broker.admin.Release()
-	}
-	if broker.acceptors != nil {
-		broker.acceptors.Stop()
-	}
-	if broker.detach != nil {
-		broker.detach()
-	}
-	for _, protocol := range broker.protocols {
-		protocol.Close()
-	}
-	if broker.admin != nil {
-		broker.admin.Stop()
-	}
-	if broker.logins != nil {
-		broker.logins.Close()
-	}
-	// Only now, so that a hung probe does not keep the clients waiting.
-	if watching != nil {
-		watching.Wait()
-	}
-	if broker.Core != nil {
-		broker.Core.Close()
-	}
-	for _, opened := range slices.Backward(broker.stores) {
-		if err := opened.Close(); err != nil {
-			broker.noteFailure(fmt.Errorf("cannot close the store: %w", err))
-		}
-	}
+func (broker *Broker) stopPatience() time.Duration {
+	return max(broker.config.CriticalAnalyzerTimeout, 4*failurePatience)
 }

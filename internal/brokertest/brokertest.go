@@ -84,7 +84,7 @@ func (broker *Broker) start() {
 	for index, endpoint := range endpoints {
 		broker.options.Config.Acceptors[index].URL = endpoint.String()
 	}
-	broker.running, broker.Core, broker.Address = running, running.Core, endpoints[0].Address()
+	broker.running, broker.Core, broker.Address = running, running.Core(), endpoints[0].Address()
 	broker.AdminURL = running.AdminURL()
 }
 

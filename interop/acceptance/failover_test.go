@@ -1,0 +1,236 @@
+//go:build interop
+
+package acceptance
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/trivium-mq/trivium/internal/postgrestest"
+)
+
+func TestClientsCarryOnThroughAFailover(t *testing.T) {
+	t.Run("shared directory", func(t *testing.T) {
+		shared := fmt.Sprintf("data-directory: %q", t.TempDir())
+		failOver(t, func() string { return shared })
+	})
+	t.Run("PostgreSQL", func(t *testing.T) {
+		url := postgrestest.Start(t).URL()
+		failOver(t, func() string {
+			return fmt.Sprintf("data-directory: %q\ndatabase-store: {url: %q, lock-expiration: 3s}", t.TempDir(), url)
+		})
+	})
+}
+
+// failOver kills the primary, and later has it come back, under three clients.
+func failOver(t *testing.T, store func() string) {
+	addresses := lowAddresses(t, 2)
+	primary, backup := newPairMember(t, "primary", addresses[0], store()), newPairMember(t, "backup", addresses[1], store())
+	primary.start()
+	primary.awaitReadiness(http.StatusOK)
+	backup.start()
+	awaitCondition(t, "the primary knows of its standby", func() bool {
+		return regexp.MustCompile(`the-backup.*backup.*standby|the-backup.*standby.*backup`).MatchString(primary.status())
+	})
+	if healthy, ready := backup.get("/healthz"), backup.get("/readyz"); healthy != http.StatusOK || ready != http.StatusServiceUnavailable {
+		t.Fatalf("the standby answers %d to /healthz and %d to /readyz", healthy, ready)
+	}
+
+	python := []string{filepath.Join(root, "build/venv/bin/python"), filepath.Join(root, "interop/python/steady_client.py")}
+	classPath := filepath.Join(root, "build/java/classes") + string(filepath.ListSeparator) + filepath.Join(root, "build/java/lib/*")
+	clients := map[string]*steadyClient{
+		// Qpid JMS is given the primary alone, and has to be told of the backup.
+		"Qpid JMS": startSteadyClient(t, "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", classPath, "interop.SteadyClient",
+			"failover:(amqp://"+addresses[0]+")?failover.maxReconnectDelay=200"),
+		"Paho":     startSteadyClient(t, slices.Concat(python, []string{"mqtt"}, addresses)...),
+		"stomp.py": startSteadyClient(t, slices.Concat(python, []string{"stomp"}, addresses)...),
+	}
+	awaitProgress := func(when string) {
+		for name, client := range clients {
+			before := client.count("confirmed")
+			awaitCondition(t, name+" sends "+when, func() bool { return client.count("confirmed") >= before+50 })
+		}
+	}
+	awaitProgress("to the primary")
+	primary.kill()
+	backup.awaitReadiness(http.StatusOK)
+	awaitProgress("to the backup")
+	primary.start()
+	primary.awaitReadiness(http.StatusOK)
+	awaitProgress("after the failback")
+	if healthy := backup.get("/healthz"); healthy != http.StatusOK {
+		t.Errorf("after the failback, the backup answers %d to /healthz", healthy)
+	}
+
+	for name, client := range clients {
+		_, err := io.WriteString(client.input, "\n")
+		check(t, err)
+		awaitCondition(t, name+" has received all that was confirmed", func() bool { return client.hasAll("received") })
+	}
+	awaitCondition(t, "the Paho session that stayed connected has all too", func() bool { return clients["Paho"].hasAll("echoed") })
+}
+
+// lowAddresses are free, and below the ports that outgoing connections take while their broker is down.
+func lowAddresses(t *testing.T, count int) (addresses []string) {
+	for range 100 {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10_000+rand.N(20_000)))
+		if err != nil {
+			continue
+		}
+		defer listener.Close()
+		if addresses = append(addresses, listener.Addr().String()); len(addresses) == count {
+			return addresses
+		}
+	}
+	t.Fatal("no port is free")
+	return nil
+}
+
+func awaitCondition(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * patience); !condition(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain until %s", what)
+		}
+	}
+}
+
+// pairMember is one broker of a pair, which can be killed and started again.
+type pairMember struct {
+	t                   *testing.T
+	folder, role, admin string
+	process             *exec.Cmd
+}
+
+func newPairMember(t *testing.T, role, address, store string) *pairMember {
+	member := &pairMember{t: t, folder: t.TempDir(), role: role}
+	yaml := fmt.Sprintf("name: the-%s\nha-policy: {role: %s}\nacceptors: [{url: 'tcp://%s'}]\n%s\n", role, role, address, store)
+	check(t, os.WriteFile(filepath.Join(member.folder, "trivium.yaml"), []byte(yaml), 0o600))
+	t.Cleanup(member.kill)
+	return member
+}
+
+func (member *pairMember) log() []byte {
+	content, _ := os.ReadFile(filepath.Join(member.folder, "log"))
+	return content
+}
+
+func (member *pairMember) start() {
+	t := member.t
+	log, err := os.Create(filepath.Join(member.folder, "log"))
+	check(t, err)
+	defer log.Close()
+	member.process = exec.Command(filepath.Join(root, "build/trivium"), "run", "--config", filepath.Join(member.folder, "trivium.yaml"), "--admin", "127.0.0.1:0")
+	member.process.Stdout, member.process.Stderr = log, log
+	check(t, member.process.Start())
+	awaitCondition(t, "the "+member.role+" has printed its admin port", func() bool {
+		found := regexp.MustCompile(`http://(127\.0\.0\.1:\d+)\D`).FindSubmatch(member.log())
+		if found != nil {
+			member.admin = string(found[1])
+		}
+		return found != nil
+	})
+}
+
+func (member *pairMember) kill() {
+	if member.process == nil {
+		return
+	}
+	_ = member.process.Process.Kill()
+	_ = member.process.Wait() // It reports the signal.
+	member.process = nil
+	if member.t.Failed() {
+		member.t.Logf("the %s's log:\n%s", member.role, member.log())
+	}
+}
+
+func (member *pairMember) get(path string) int {
+	response, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + member.admin + path)
+	check(member.t, err)
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+func (member *pairMember) awaitReadiness(status int) {
+	member.t.Helper()
+	awaitCondition(member.t, fmt.Sprintf("the %s answers %d to /readyz", member.role, status), func() bool { return member.get("/readyz") == status })
+}
+
+// status is what `trivium cluster status` prints, whatever it exits with.
+func (member *pairMember) status() string {
+	output, _ := exec.Command(filepath.Join(root, "build/trivium"), "cluster", "status", "--admin", member.admin).CombinedOutput()
+	return string(output)
+}
+
+// steadyClient is a program that prints a word and a number on each line.
+type steadyClient struct {
+	input io.Writer
+	mutex sync.Mutex
+	seen  map[string]map[string]bool
+}
+
+func startSteadyClient(t *testing.T, command ...string) *steadyClient {
+	process := exec.Command(command[0], command[1:]...)
+	var complaints bytes.Buffer
+	process.Stderr = &complaints
+	input, err := process.StdinPipe()
+	check(t, err)
+	output, err := process.StdoutPipe()
+	check(t, err)
+	check(t, process.Start())
+	client := &steadyClient{input: input, seen: map[string]map[string]bool{}}
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		for lines := bufio.NewScanner(output); lines.Scan(); {
+			word, number, _ := strings.Cut(lines.Text(), " ")
+			client.mutex.Lock()
+			if client.seen[word] == nil {
+				client.seen[word] = map[string]bool{}
+			}
+			client.seen[word][number] = true
+			client.mutex.Unlock()
+		}
+	})
+	t.Cleanup(func() {
+		_ = process.Process.Kill()
+		reading.Wait()
+		_ = process.Wait() // It reports the signal.
+		if t.Failed() {
+			t.Logf("%q had %d confirmed and %d received, and ends with:\n%s",
+				command, client.count("confirmed"), client.count("received"), complaints.Bytes()[max(0, complaints.Len()-3000):])
+		}
+	})
+	return client
+}
+
+func (client *steadyClient) count(word string) int {
+	client.mutex.Lock()
+	defer client.mutex.Unlock()
+	return len(client.seen[word])
+}
+
+// hasAll reports that the sending has ended, and that word was printed for every confirmed message.
+func (client *steadyClient) hasAll(word string) bool {
+	client.mutex.Lock()
+	defer client.mutex.Unlock()
+	for number := range client.seen["confirmed"] {
+		if !client.seen[word][number] {
+			return false
+		}
+	}
+	return len(client.seen["finished"]) > 0
+}
