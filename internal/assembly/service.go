@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/trivium-mq/trivium/acceptors"
+	"github.com/trivium-mq/trivium/connectors/links"
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/analyzer"
 	"github.com/trivium-mq/trivium/core/store"
@@ -31,6 +32,7 @@ type service struct {
 	database  *postgres.Store
 	core      *core.Broker
 	protocols []protocols.Protocol
+	links     *links.Links
 	detach    func()
 	acceptors *acceptors.Server
 	analyzer  *analyzer.Analyzer
@@ -59,6 +61,8 @@ func (s *service) start() (err error) {
 	if parts.Store, parts.Spill, err = s.openStores(); err != nil {
 		return err
 	}
+	tracked := links.Track(parts.Store)
+	parts.Store = tracked
 	for _, protocol := range options.Protocols {
 		parts.Codecs = append(parts.Codecs, protocol.Codec)
 	}
@@ -81,6 +85,9 @@ func (s *service) start() (err error) {
 			return err
 		}
 		s.protocols = append(s.protocols, served)
+	}
+	if s.links, err = links.Start(links.Options{Broker: s.core, Store: tracked, Protocols: s.protocols, Codecs: parts.Codecs}); err != nil {
+		return err
 	}
 	if options.Attach != nil {
 		s.detach = options.Attach(s.core)
@@ -144,6 +151,9 @@ func (s *service) stop() {
 		if err := s.term.Lost(); err != nil {
 			s.database.Fail(err)
 		}
+	}
+	if s.links != nil {
+		s.links.Close()
 	}
 	if s.detach != nil {
 		s.detach()
