@@ -30,7 +30,8 @@ var (
 )
 
 // Progress, unless nil, is told now and then how many of the queues' bytes are done.
-type Progress func(doneBytes, totalBytes int64)
+// Its error stops the work.
+type Progress func(doneBytes, totalBytes int64) error
 
 // Totals describe what was copied. A message counts once for each of its queues.
 type Totals struct {

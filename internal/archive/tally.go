@@ -49,17 +49,20 @@ func (t *tally) message(m message) error {
 	}
 	copies := int64(len(m.placements))
 	t.totals.Messages += copies
-	t.add(copies * int64(len(m.data)))
+	if err := t.add(copies * int64(len(m.data))); err != nil {
+		return err
+	}
 	if m.body != nil {
 		m.body = &meteredBody{m.body, t, copies}
 	}
 	return t.sink.message(m)
 }
 
-func (t *tally) add(size int64) {
-	if t.totals.Bytes += size; t.progress != nil {
-		t.progress(t.totals.Bytes, t.totalBytes)
+func (t *tally) add(size int64) error {
+	if t.totals.Bytes += size; t.progress == nil {
+		return nil
 	}
+	return t.progress(t.totals.Bytes, t.totalBytes)
 }
 
 type meteredBody struct {
@@ -70,6 +73,8 @@ type meteredBody struct {
 
 func (m *meteredBody) Read(target []byte) (int, error) {
 	read, err := m.body.Read(target)
-	m.tally.add(m.copies * int64(read))
+	if stopped := m.tally.add(m.copies * int64(read)); stopped != nil {
+		return 0, stopped
+	}
 	return read, err
 }
