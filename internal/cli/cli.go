@@ -59,7 +59,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(runCommand(), whyCommand(), queueCommand(), sendCommand(), receiveCommand(), checkCommand())
-	root.AddCommand(clusterCommand(), dataCommand(), versionCommand(), perf.Command())
+	root.AddCommand(clusterCommand(), dataCommand(), configCommand(), userCommand(), versionCommand(), perf.Command())
 	return root
 }
 

@@ -17,6 +17,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
 	"github.com/trivium-mq/trivium"
 )
 
@@ -57,7 +60,7 @@ func TestRunServesUntilSIGTERM(t *testing.T) {
 	for lines := bufio.NewScanner(output); !strings.Contains(printed, "\nTrivium is ready") && lines.Scan(); {
 		printed += lines.Text() + "\n"
 	}
-	found := regexp.MustCompile(`(?s)tcp://(\S+)\n.*ws://127.0.0.1:[1-9].*http://127.0.0.1:[1-9]\d*/healthz\nTrivium is ready`).FindStringSubmatch(printed)
+	found := regexp.MustCompile(`(?s)tcp://(\S+)\n.*ws://127.0.0.1:[1-9].*http://127.0.0.1:[1-9]\d*/\nTrivium is ready`).FindStringSubmatch(printed)
 	if found == nil {
 		t.Fatalf("it printed %q", printed)
 	}
@@ -89,10 +92,18 @@ func TestFailuresAreOneLine(t *testing.T) {
 		"absent.yaml: no such file":         command(t, "", append(run, "--config", "absent.yaml")...),
 		`--listen: "7000" is not`:           command(t, "", append(run, "--listen", "7000")...),
 		`--admin: "7000" is neither`:        command(t, "", append(run, "--admin", "7000")...),
+		`"loud" is not known`:               command(t, "", append(run, "--log-level", "store=loud")...),
+		`unknown command "stats"`:           command(t, "", "queue", "stats"),
+		"Did you mean this? queue":          command(t, "", "queu"),
+		"QUEUE is missing":                  command(t, "", "why"),
 		"see trivium run --help":            command(t, "", append(run, "--port", "7000")...),
 	} {
 		output, _ := child.CombinedOutput()
-		if child.ProcessState.ExitCode() != 1 || !bytes.Contains(output, []byte(want)) || bytes.Count(output, []byte("\n")) != 1 {
+		status := exitUsage
+		if strings.Contains(want, ".yaml") {
+			status = exitFailure
+		}
+		if child.ProcessState.ExitCode() != status || !bytes.Contains(output, []byte(want)) || bytes.Count(output, []byte("\n")) != 1 {
 			t.Errorf("got %s and %q, want one line with %q", child.ProcessState, output, want)
 		}
 	}
@@ -114,10 +125,14 @@ func TestDefaultsAndFlagsAreAsTheManualSays(t *testing.T) {
 	for _, acceptor := range config.Acceptors {
 		mentions = append(mentions, acceptor.URL)
 	}
-	for _, flag := range regexp.MustCompile(`(?m)^ +(--\w+ \S+)`).FindAllStringSubmatch(runCommand().Flags().FlagUsages(), -1) {
-		mentions = append(mentions, "| `"+flag[1]+"` |")
-	}
-	manual, err := os.ReadFile("../../docs/configuration.md")
+	eachCommand(rootCommand(), func(command *cobra.Command) {
+		// These three have pages of their own.
+		if path := command.CommandPath(); !regexp.MustCompile(`^trivium (user|config|perf) ?`).MatchString(path) && command.Runnable() {
+			mentions = append(mentions, path)
+			command.Flags().VisitAll(func(flag *pflag.Flag) { mentions = append(mentions, "`--"+flag.Name) })
+		}
+	})
+	manual, err := os.ReadFile("../../docs/commands.md")
 	must(t, err)
 	for _, mention := range mentions {
 		if !bytes.Contains(manual, []byte(mention)) {

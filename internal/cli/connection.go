@@ -61,7 +61,9 @@ type connection struct{ command *cobra.Command }
 
 func (c connection) flag(name string) string { return c.command.Flag(name).Value.String() }
 
-func (c connection) value(name string) string { return cmp.Or(c.flag(name), os.Getenv(variableOf(name))) }
+func (c connection) value(name string) string {
+	return cmp.Or(c.flag(name), os.Getenv(variableOf(name)))
+}
 
 // secret prefers either flag to either variable.
 func (c connection) secret(name string) (string, error) {

@@ -120,7 +120,6 @@ func statOne(broker *client, out *printer, name string) error {
 	return nil
 }
 
-
 func changeQueue(broker *client, out *printer, method, name, rest string, value any, did string) error {
 	if err := broker.call(method, queueRoute(name, rest), value, nil); err != nil {
 		return err

@@ -39,7 +39,9 @@ func receiveCommand() *cobra.Command {
 
 Each message is acked once it has been written. A file or a pipe gets the exact
 bytes, with a line end after each message unless --count is 1.`,
-	}, func(broker *client, out *printer, arguments []string) error { return given.receive(broker, out, arguments[0]) })
+	}, func(broker *client, out *printer, arguments []string) error {
+		return given.receive(broker, out, arguments[0])
+	})
 	command.Flags().IntVar(&given.count, "count", 1, "take `N` messages, or with 0 all that come")
 	command.Flags().DurationVar(&given.wait, "wait", 5*time.Second, "how long to wait for each message")
 	command.Flags().DurationVar(&given.lease, "lease", time.Minute, "how long writing a message may take before the queue takes it back")

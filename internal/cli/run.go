@@ -2,14 +2,9 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
-	"io"
-	"log/slog"
-	"net/netip"
-	"os/signal"
+	"errors"
+	"slices"
 	"strings"
-	"syscall"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -34,6 +29,10 @@ type runFlags struct {
 	data   string
 	listen []string
 	admin  string
+
+	allowAnonymous     bool
+	logFormat, logFile string
+	logLevels          []string
 }
 
 func runCommand() *cobra.Command {
@@ -44,14 +43,20 @@ func runCommand() *cobra.Command {
 		Long: `Run the broker until SIGTERM or Ctrl-C.
 
 With no flags it serves on 127.0.0.1 only: 61616 (any protocol), 5672 (AMQP),
-61613 (STOMP), 1883 (MQTT) and 8161 (admin). Flags win over the file.`,
+61613 (STOMP), 1883 (MQTT) and 8161 (admin). Flags win over the file.
+SIGHUP reads the file again, for its address and security settings and its log levels.`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return run(command, flags) },
+		RunE: func(command *cobra.Command, _ []string) error { return serve(command, flags) },
 	}
-	command.Flags().StringVar(&flags.config, "config", "", "read the settings from this YAML `FILE`")
+	command.Flags().StringVar(&flags.config, "config", "", "read the settings from `FILE`: YAML, or an Artemis broker.xml")
 	command.Flags().StringVar(&flags.data, "data", "", "keep the data in `DIR` (default ./data)")
 	command.Flags().StringArrayVar(&flags.listen, "listen", nil, "serve on this `URL`, such as tcp://127.0.0.1:7000, instead of the other acceptors; may be repeated")
-	command.Flags().StringVar(&flags.admin, "admin", "", "serve /healthz on `HOST:PORT`, or off (default "+defaultAdmin+")")
+	command.Flags().StringVar(&flags.admin, "admin", "", "serve the console and the admin API on `HOST:PORT`, or off (default "+defaultAdmin+")")
+	command.Flags().BoolVar(&flags.allowAnonymous, "allow-anonymous", false, "let clients in without a login, also from the network")
+	command.Flags().StringVar(&flags.logFormat, "log-format", "", "write the log in this `FORMAT`: text or json (default text)")
+	command.Flags().StringSliceVar(&flags.logLevels, "log-level", nil, "log from this `LEVEL` up: debug, info, warn or error, or COMPONENT=LEVEL; may be repeated")
+	command.Flags().StringVar(&flags.logFile, "log-file", "", "also write the log to `FILE`, and rotate it")
+	_ = command.MarkFlagDirname("data")
 	return command
 }
 
@@ -65,68 +70,68 @@ func (flags runFlags) apply(config trivium.Config) (trivium.Config, error) {
 	for _, url := range flags.listen {
 		endpoint, err := settings.ParseEndpoint(url)
 		if err != nil {
-			return config, fmt.Errorf("--listen: %w", err)
+			return config, usageError("--listen: %w", err)
 		}
 		if endpoint.Secure() {
-			return config, fmt.Errorf("--listen: %s needs certificate-file and key-file, so put it under acceptors in a --config file", endpoint)
+			return config, usageError("--listen: %s needs certificate-file and key-file, so put it under acceptors in a --config file", endpoint)
 		}
 		config.Acceptors = append(config.Acceptors, trivium.Acceptor{URL: url})
 	}
 	if _, err := settings.Check(trivium.Config{Admin: trivium.Admin{Listen: flags.admin}}); err != nil {
-		return config, fmt.Errorf("--admin: %q is neither HOST:PORT nor off", flags.admin)
+		return config, usageError("--admin: %q is neither HOST:PORT nor off", flags.admin)
 	}
 	config.DataDirectory = cmp.Or(flags.data, config.DataDirectory)
 	config.Admin.Listen = cmp.Or(flags.admin, config.Admin.Listen, defaultAdmin)
 	config.CriticalAnalyzerPolicy = cmp.Or(config.CriticalAnalyzerPolicy, trivium.AnalyzerHalt)
-	return config, nil
+	if flags.allowAnonymous {
+		config.Logins.AllowAnonymous = true
+	}
+	return config, flags.applyLogging(&config.Logging)
 }
 
-func run(command *cobra.Command, flags runFlags) (err error) {
-	file := &configfile.File{}
-	if flags.config != "" {
-		if file, err = configfile.Read(flags.config); err != nil {
-			return err
+func (flags runFlags) applyLogging(log *trivium.Logging) error {
+	given := trivium.Logging{Format: flags.logFormat}
+	for _, text := range flags.logLevels {
+		if name, level, found := strings.Cut(text, "="); found {
+			given.Components = append(given.Components, trivium.ComponentLevel{Name: name, Level: level})
+		} else {
+			given.Level = text
 		}
+	}
+	if _, err := settings.Check(trivium.Config{Logging: given}); err != nil {
+		return usageError("--log-format or --log-level: %w", errors.Unwrap(err))
+	}
+	log.Format, log.Level, log.File = cmp.Or(given.Format, log.Format), cmp.Or(given.Level, log.Level), cmp.Or(flags.logFile, log.File)
+	for _, component := range given.Components {
+		others := slices.DeleteFunc(slices.Clone(log.Components), func(other trivium.ComponentLevel) bool { return other.Name == component.Name })
+		log.Components = append(others, component)
+	}
+	return nil
+}
+
+// loadConfig reads a file, if one is named, and lays a data directory over it.
+func loadConfig(path, dataDirectory string) (file *configfile.File, err error) {
+	if file = new(configfile.File); path != "" {
+		if file, err = configfile.Read(path); err != nil {
+			return nil, err
+		}
+	}
+	file.Config.DataDirectory = cmp.Or(dataDirectory, file.Config.DataDirectory)
+	return file, nil
+}
+
+// load returns the file, and the checked settings that it and the flags make.
+func (flags runFlags) load() (*configfile.File, trivium.Config, error) {
+	file, err := loadConfig(flags.config, "")
+	if err != nil {
+		return nil, trivium.Config{}, err
 	}
 	config, err := flags.apply(file.Config)
 	if err != nil {
-		return err
+		return nil, config, err
 	}
-	config.Logger = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
-	// Otherwise the broker would die with whatever reads its log.
-	signal.Ignore(syscall.SIGPIPE)
-	defer tuneCollector()()
-
-	server, err := trivium.Start(config)
-	if err != nil {
-		return file.Locate(err)
+	if config, err = settings.Check(config); err != nil {
+		return nil, config, file.Locate(err)
 	}
-	announce(command.OutOrStdout(), config, server)
-	select {
-	case <-command.Context().Done():
-		config.Logger.Info("stopping")
-	case <-server.Done():
-	}
-	return server.Stop()
-}
-
-func announce(output io.Writer, config trivium.Config, server *trivium.Server) {
-	table := tabwriter.NewWriter(output, 0, 0, 2, ' ', 0)
-	for index, url := range server.URLs() {
-		served := strings.ToUpper(strings.Join(config.Acceptors[index].Protocols, ", "))
-		fmt.Fprintf(table, "%s\t%s\n", cmp.Or(served, "AMQP, MQTT, STOMP"), url)
-		endpoint, _ := settings.ParseEndpoint(url)
-		if address, _ := netip.ParseAddr(endpoint.Host); !address.IsLoopback() && endpoint.Host != "localhost" {
-			config.Logger.Warn("this acceptor is open to the network, and the broker asks for no password", "acceptor", url)
-		}
-	}
-	if url := server.AdminURL(); url != "" {
-		fmt.Fprintf(table, "Health\t%s/healthz\n", url)
-	}
-	_ = table.Flush()
-	if config = settings.WithDefaults(config); *config.PersistenceEnabled {
-		fmt.Fprintf(output, "Trivium is ready, with its data in %q.\n", config.DataDirectory)
-	} else {
-		fmt.Fprintln(output, "Trivium is ready, without persistence.")
-	}
+	return file, config, nil
 }

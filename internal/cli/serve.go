@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"cmp"
+	"os"
+	"os/signal"
+	"reflect"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trivium-mq/trivium"
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/logging"
+)
+
+// reloadedKeys are the settings that SIGHUP brings into effect, beside the log's levels.
+var reloadedKeys = []string{"address-settings", "security-settings", "resource-limit-settings"}
+
+// running is the broker of trivium run.
+type running struct {
+	flags  runFlags
+	config trivium.Config // as it was at the start
+	log    *logging.Log
+	server *trivium.Server
+}
+
+func serve(command *cobra.Command, flags runFlags) error {
+	// Otherwise a SIGHUP during a long recovery would end the process, and the broker
+	// would die with whatever reads its log.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE)
+
+	file, config, err := flags.load()
+	if err != nil {
+		return err
+	}
+	broker := &running{flags: flags, config: config}
+	if broker.log, err = logging.Open(config.Logging, command.ErrOrStderr()); err != nil {
+		return err
+	}
+	defer broker.log.Close()
+	broker.warn(file.Warnings)
+	defer tuneCollector()()
+
+	config.Logger = broker.log.Logger
+	if broker.server, err = trivium.Start(config); err != nil {
+		return broker.ended(file.Locate(err))
+	}
+	broker.announce(newPrinter(command))
+	for {
+		select {
+		case <-hangups:
+			broker.reload()
+		case <-command.Context().Done():
+			broker.log.Info("stopping")
+			return broker.ended(broker.server.Stop())
+		case <-broker.server.Done():
+			return broker.ended(broker.server.Stop())
+		}
+	}
+}
+
+// ended sees to it that a log file, too, has the reason for a failure.
+func (broker *running) ended(err error) error {
+	if err != nil && (broker.config.Logging.File != "" || broker.config.Logging.Format == "json") {
+		broker.log.Error("the broker has ended", "error", err)
+	}
+	return err
+}
+
+func (broker *running) warn(warnings []string) {
+	for _, warning := range warnings {
+		broker.log.Warn(warning, "component", "config")
+	}
+}
+
+func (broker *running) reload() {
+	log := broker.log.With("component", "config")
+	file, config, err := broker.flags.load()
+	if err == nil && broker.flags.config != "" {
+		if err = broker.server.Reload(config); err != nil {
+			err = file.Locate(err)
+		}
+	}
+	if err != nil {
+		_ = broker.log.Close() // in case the signal came from logrotate
+		log.Error("the settings were not reloaded, and the old ones stay", "error", err)
+		return
+	}
+	broker.log.Reload(config.Logging)
+	if broker.flags.config == "" {
+		log.Info("there is no --config file to reload")
+		return
+	}
+	broker.warn(file.Warnings)
+	if keys := changesNeedingRestart(broker.config, config); len(keys) > 0 {
+		log.Warn("some changed settings take effect only at the next start", "settings", strings.Join(keys, ", "))
+	}
+	log.Info("reloaded the settings", "file", broker.flags.config)
+}
+
+func changesNeedingRestart(started, now trivium.Config) (keys []string) {
+	now.Logging.Level, now.Logging.Components = started.Logging.Level, started.Logging.Components
+	for field, value := range reflect.ValueOf(now).Fields() {
+		key := field.Tag.Get("yaml")
+		if !slices.Contains(reloadedKeys, key) && !reflect.DeepEqual(value.Interface(), reflect.ValueOf(started).FieldByIndex(field.Index).Interface()) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func (broker *running) announce(out *printer) {
+	var rows [][2]string
+	for index, url := range broker.server.URLs() {
+		served := strings.ToUpper(strings.Join(broker.config.Acceptors[index].Protocols, ", "))
+		rows = append(rows, [2]string{cmp.Or(served, "AMQP, MQTT, STOMP"), url})
+	}
+	if url := broker.server.AdminURL(); url != "" {
+		rows = append(rows, [2]string{"Console", url + "/"})
+	}
+	width := 0
+	for _, row := range rows {
+		width = max(width, len(row[0]))
+	}
+	for _, row := range rows {
+		out.line("%-*s  %s", width, row[0], row[1])
+	}
+	switch config := settings.WithDefaults(broker.config); {
+	case !*config.PersistenceEnabled:
+		out.line("Trivium is ready, without persistence.")
+	case config.DatabaseStore.URL != "":
+		out.line("Trivium is ready, with its data in PostgreSQL.")
+	default:
+		out.line("Trivium is ready, with its data in %q.", config.DataDirectory)
+	}
+}
