@@ -14,6 +14,8 @@ const (
 	evictionStepBytes = 2 << 20
 	// evictionRest keeps the evictor from spinning over memory that it cannot free.
 	evictionRest = 10 * time.Millisecond
+	// maxUnreadBytes is what a queue that nobody reads keeps in memory once it sheds.
+	maxUnreadBytes = 2 << 20
 	// maxReaders is how many places in a lane get their read-ahead spared.
 	maxReaders = 8
 )
@@ -97,6 +99,40 @@ func (q *queue) evict(wantedBytes int64, spareReadAhead bool) int64 {
 		}
 	}
 	return chosenBytes
+}
+
+// shed pages out the newest durable messages of an idle subscription or a deserted
+// backlog as they come. Left for the evictor, they would grow the heap, at a cost
+// to all other traffic.
+func (q *queue) shed() {
+	if len(q.consumers) > 0 || q.waitingBytes-q.pagedBytes <= maxUnreadBytes || !q.Durable ||
+		!q.Multicast && q.pagedBytes == 0 || !q.address.pages() || *q.policy().PageLimitBytes >= 0 {
+		return
+	}
+	for _, current := range q.lanes {
+		if current == nil {
+			continue
+		}
+		// Paging out may free a node, or join it to the one before.
+		for index := len(current.nodes) - 1; index >= 0; index = min(index, len(current.nodes)) - 1 {
+			chunk := current.nodes[index]
+			if chunk.slots == nil || q.waitingBytes-q.pagedBytes <= maxUnreadBytes || !q.shedChunk(current, chunk) {
+				break
+			}
+		}
+	}
+}
+
+// shedChunk reports whether the store had all the chunk's ready messages.
+func (q *queue) shedChunk(current *lane, chunk *node) bool {
+	for first, rest := chunk.first, chunk.ready; rest != 0; rest &= rest - 1 {
+		at := place{current, chunk, first + uint64(bits.TrailingZeros64(rest))}
+		if at.slot().flags&storedFlag == 0 {
+			return false
+		}
+		q.pageOut(at)
+	}
+	return true
 }
 
 // chooseVictims picks ready messages from the back of the least urgent lanes.

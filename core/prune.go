@@ -9,6 +9,7 @@ import (
 // backlog is past its bound, starting with the lowest priority.
 func (q *queue) trim() {
 	q.forgetIdleGroups()
+	q.shed()
 	for priority := 0; priority < len(q.lanes) && q.skipsLeft > 0; {
 		cause, over := q.overBound()
 		if !over {

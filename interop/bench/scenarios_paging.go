@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -118,66 +117,4 @@ func (s *stage) subscribe(ctx context.Context, topic, name string) (wire.Link, e
 		consumer.Close()
 	}
 	return link, err
-}
-
-func (s *stage) idleSubscription(ctx context.Context) error {
-	if err := s.open(ctx, s.smallMemory(), 0); err != nil {
-		return err
-	}
-	count := s.bench.scaled(1_000_000)
-	busy, err := s.subscribe(ctx, "news", "busy")
-	if err != nil {
-		return err
-	}
-	traffic := flowing(s.topic(wire.STOMP, "news"), busy, count)
-	alone, err := perf.Run(ctx, traffic)
-	if err != nil {
-		return err
-	}
-	emptyMebibytes := s.settledDisk(ctx)
-	s.report("A busy durable subscription alone, and the disk that the empty broker keeps", "%s/s, %.0f MiB", figure(alone.PerSecond()), emptyMebibytes)
-	reportIdle := func(what string, beside perf.Result, held int64) {
-		own, disk := float64(held)*kibibyte/mebibyte, s.settledDisk(ctx)
-		s.report(what, "the busy one at %.0f%% of its rate; %.0f MiB of disk for bodies of %.0f MiB: %.2f times them beyond the empty broker's",
-			100*beside.PerSecond()/alone.PerSecond(), disk, own, (disk-emptyMebibytes)/own)
-	}
-
-	// These few messages lie scattered among the busy one's, all over the log.
-	sparse, err := s.subscribe(ctx, "rare", "sparse")
-	if err != nil {
-		return err
-	}
-	trickle := filling(s.topic(wire.STOMP, "rare"), count/10+1)
-	trickle.Rate = alone.PerSecond() / 10
-	trickler := runInBackground(ctx, trickle)
-	beside, err := perf.Run(ctx, traffic)
-	if _, trickleErr := trickler.wait(); err != nil || trickleErr != nil {
-		return errors.Join(err, trickleErr)
-	}
-	reportIdle("Beside an idle one that gets a further tenth", beside, trickle.Count)
-
-	everything, err := s.subscribe(ctx, "news", "everything")
-	if err != nil {
-		return err
-	}
-	if beside, err = perf.Run(ctx, traffic); err != nil {
-		return err
-	}
-	reportIdle("Beside another that gets every message", beside, trickle.Count+count)
-	if _, err := perf.Run(ctx, draining(sparse, trickle.Count)); err != nil {
-		return err
-	}
-	_, err = perf.Run(ctx, draining(everything, count))
-	return err
-}
-
-// settledDisk waits until compaction has left the data directory's size alone for a while.
-func (s *stage) settledDisk(ctx context.Context) float64 {
-	size, since := s.diskMebibytes(), time.Now()
-	for time.Since(since) < 3*s.bench.duration && sleep(ctx, 100*time.Millisecond) == nil {
-		if now := s.diskMebibytes(); now != size {
-			size, since = now, time.Now()
-		}
-	}
-	return size
 }
