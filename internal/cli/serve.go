@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,9 @@ import (
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/logging"
 )
+
+// standbyCheckPeriod is how often a broker that shares its store is asked whether it serves.
+const standbyCheckPeriod = 50 * time.Millisecond
 
 // reloadedKeys are the settings that SIGHUP brings into effect, beside the log's levels.
 var reloadedKeys = []string{"address-settings", "security-settings", "resource-limit-settings"}
@@ -50,9 +54,19 @@ func serve(command *cobra.Command, flags runFlags) error {
 	if broker.server, err = trivium.Start(config); err != nil {
 		return broker.ended(file.Locate(err))
 	}
-	broker.announce(newPrinter(command))
+	out, standby := newPrinter(command), broker.server.Standby()
+	broker.announce(out, standby)
+	var look <-chan time.Time
+	if config.HAPolicy.Role != "" || config.DatabaseStore.URL != "" {
+		look = time.Tick(standbyCheckPeriod)
+	}
 	for {
 		select {
+		case <-look:
+			if broker.server.Standby() != standby && broker.server.Err() == nil {
+				standby = !standby
+				broker.announce(out, standby)
+			}
 		case <-hangups:
 			broker.reload()
 		case <-command.Context().Done():
@@ -114,7 +128,7 @@ func changesNeedingRestart(started, now trivium.Config) (keys []string) {
 	return keys
 }
 
-func (broker *running) announce(out *printer) {
+func (broker *running) announce(out *printer, standby bool) {
 	var rows [][2]string
 	for index, url := range broker.server.URLs() {
 		served := strings.ToUpper(strings.Join(broker.config.Acceptors[index].Protocols, ", "))
@@ -131,6 +145,8 @@ func (broker *running) announce(out *printer) {
 		out.line("%-*s  %s", width, row[0], row[1])
 	}
 	switch config := settings.WithDefaults(broker.config); {
+	case standby:
+		out.line("Trivium stands by, and will serve once it has the store.")
 	case !*config.PersistenceEnabled:
 		out.line("Trivium is ready, without persistence.")
 	case config.DatabaseStore.URL != "":
