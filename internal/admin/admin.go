@@ -55,8 +55,9 @@ type Server struct {
 	leases      leases
 	meters      *meters
 
-	stop    context.CancelFunc
-	working sync.WaitGroup
+	stopping context.Context
+	stop     context.CancelFunc
+	working  sync.WaitGroup
 }
 
 // Listen opens the port.
@@ -73,15 +74,14 @@ func Listen(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	var ctx context.Context
-	ctx, server.stop = context.WithCancel(context.Background())
+	server.stopping, server.stop = context.WithCancel(context.Background())
 	server.http = http.Server{
 		Handler:           server.handler(),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		Protocols:         new(http.Protocols),
-		BaseContext:       func(net.Listener) context.Context { return ctx },
+		BaseContext:       func(net.Listener) context.Context { return server.stopping },
 		ConnContext:       server.connections.admit,
 		ConnState:         server.connections.follow,
 		// Its lines are about single connections, and a failed accept is retried.
@@ -90,7 +90,7 @@ func Listen(options Options) (*Server, error) {
 	// With one request to a connection, the limit on connections bounds both.
 	server.http.Protocols.SetHTTP1(true)
 	server.working.Go(func() { _ = server.http.Serve(listener) })
-	server.working.Go(func() { server.meters.sampleLoops(ctx, server.node) })
+	server.working.Go(func() { server.meters.sampleLoops(server.stopping, server.node) })
 	return server, nil
 }
 

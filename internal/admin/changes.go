@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
 	"github.com/trivium-mq/trivium/core"
@@ -81,5 +82,10 @@ func closeConnection(c *call) error {
 			c.note("client-user", connection.User, "client-id", clipped(connection.ClientID), "client-remote", connection.RemoteAddress)
 		}
 	}
-	return c.operator.CloseConnection(id)
+	err = c.operator.CloseConnection(id)
+	if held := c.server.leases.heldBy(id); held != nil && errors.Is(err, core.ErrNotFound) {
+		c.note("client-user", held.user)
+		return held.evict(c.ctx)
+	}
+	return err
 }

@@ -117,7 +117,7 @@ func (c *call) enter(route route, cancel context.CancelFunc) (leave func(), err 
 		c.server.log.Warn("A request was refused, as too many of its kind are under way", "kind", route.pool.kind)
 		return func() {}, fmt.Errorf("%w: the port serves %d %s at a time; try again", errBusy, cap(route.pool.places), route.pool.kind)
 	}
-	socket := c.ctx.Value(connectionKey{}).(*connection)
+	socket := c.socket()
 	c.server.connections.pin(socket, true)
 	leavePool := func() {
 		c.server.connections.pin(socket, false)
@@ -137,6 +137,10 @@ func (c *call) enter(route route, cancel context.CancelFunc) (leave func(), err 
 		c.tenure.users.Done()
 		leavePool()
 	}, nil
+}
+
+func (c *call) socket() *connection {
+	return c.ctx.Value(connectionKey{}).(*connection)
 }
 
 // told is the error of a route that has put it in the answer itself.

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -17,9 +18,13 @@ var errLeaseGone = fmt.Errorf("%w: the lease has run out or has been settled", c
 
 // lease is a receive's hold on its message.
 type lease struct {
-	id, user    string
+	id, user string
+	// connection is the number by which why names the holder.
+	connection  uint64
 	settlements chan settlement
 	ended       chan struct{}
+	// interrupt ends the receive, while it waits or writes its answer.
+	interrupt context.CancelFunc
 }
 
 type settlement struct {
@@ -32,7 +37,7 @@ type leases struct {
 	byID  map[string]*lease
 }
 
-func (all *leases) reserve(user string) (*lease, error) {
+func (all *leases) reserve(user string, connection uint64, interrupt context.CancelFunc) (*lease, error) {
 	all.mutex.Lock()
 	defer all.mutex.Unlock()
 	if len(all.byID) >= maxLeases {
@@ -41,7 +46,7 @@ func (all *leases) reserve(user string) (*lease, error) {
 	if all.byID == nil {
 		all.byID = map[string]*lease{}
 	}
-	reserved := &lease{id: rand.Text(), user: user, settlements: make(chan settlement), ended: make(chan struct{})}
+	reserved := &lease{id: rand.Text(), user: user, connection: connection, interrupt: interrupt, settlements: make(chan settlement), ended: make(chan struct{})}
 	all.byID[reserved.id] = reserved
 	return reserved, nil
 }
@@ -76,6 +81,27 @@ func (all *leases) keep(ctx context.Context, held *lease, r *receiver, ticket co
 	r.Close(false)
 }
 
+// evict takes the message back, as closing any other consumer's connection does.
+func (held *lease) evict(ctx context.Context) error {
+	held.interrupt()
+	if err := held.settle(ctx, core.Fail); !errors.Is(err, errLeaseGone) {
+		return err
+	}
+	return nil
+}
+
+// heldBy returns a connection's lease, or nil.
+func (all *leases) heldBy(connection uint64) *lease {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	for _, held := range all.byID {
+		if held.connection == connection {
+			return held
+		}
+	}
+	return nil
+}
+
 func ack(c *call) error  { return c.settle(core.Accept) }
 func nack(c *call) error { return c.settle(core.Fail) }
 
@@ -87,13 +113,17 @@ func (c *call) settle(outcome core.Outcome) error {
 	if held == nil || held.user != c.identity.User {
 		return errLeaseGone
 	}
+	return held.settle(c.ctx, outcome)
+}
+
+func (held *lease) settle(ctx context.Context, outcome core.Outcome) error {
 	synced := make(chan error, 1)
 	select {
 	case held.settlements <- settlement{outcome, synced}:
 		return <-synced
 	case <-held.ended:
 		return errLeaseGone
-	case <-c.ctx.Done():
-		return c.ctx.Err()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -16,6 +17,7 @@ import (
 
 const (
 	defaultMetricQueues = 1000
+	maxMetricLinks      = 1000
 	maxLabelBytes       = 1024
 )
 
@@ -163,7 +165,9 @@ func (s *snapshot) addQueues(queues []report.Queue, limit int) {
 	for index := range queues {
 		queue := &queues[index]
 		oldestReady, oldestUnacked = max(oldestReady, queue.OldestReadySeconds), max(oldestUnacked, queue.OldestUnackedSeconds)
-		if !queue.Temporary && max(len(queue.Name), len(queue.Address)) <= maxLabelBytes {
+		// A private subscription has a new name each time, which would make series without end.
+		fleeting := queue.Temporary || !queue.Durable && uuid.Validate(queue.Name) == nil
+		if !fleeting && max(len(queue.Name), len(queue.Address)) <= maxLabelBytes {
 			chosen = append(chosen, queue)
 		}
 	}
@@ -206,7 +210,7 @@ func (s *snapshot) addAddresses(addresses []report.Address, limit int) {
 
 func (s *snapshot) addLinks(operator core.Operator) error {
 	links, err := operator.Links()
-	for _, link := range links {
+	for _, link := range links[:min(len(links), maxMetricLinks)] {
 		labels := []string{"kind", link.Kind, "name", link.Name, "peer", link.Peer}
 		s.add("link_connected", "Whether the link is connected.", oneIf(link.Connected), labels...)
 		s.add("link_forwarded_total", "What the link has passed on.", float64(link.Forwarded), labels...)

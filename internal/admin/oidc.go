@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -19,7 +20,7 @@ const (
 	callbackPath = apiPrefix + "/session/oidc/callback"
 	// flowLifetime is how long a user may take at the issuer.
 	flowLifetime = 10 * time.Minute
-	// renewalLead before a token's end its renewal is tried, once in renewalPause.
+	// renewalLead before a token's end its renewal is tried, and after a failure again in renewalPause.
 	renewalLead   = 30 * time.Second
 	renewalPause  = 5 * time.Second
 	issuerTimeout = 10 * time.Second
@@ -137,27 +138,34 @@ func (c *call) redeemCode() error {
 type grant struct {
 	issuer       *issuer
 	refreshToken string
-	triedAt      time.Time
+	failedAt     time.Time
 }
 
 // renew returns a fresh identity if one is due and can be had, and otherwise the old.
 func (g *grant) renew(c *call, old *access.Identity) *access.Identity {
-	if left := time.Until(old.Expires); left > renewalLead || left > 0 && time.Since(g.triedAt) < renewalPause {
+	if time.Until(old.Expires) > renewalLead || time.Since(g.failedAt) < renewalPause {
 		return old
 	}
-	g.triedAt = time.Now()
-	// An issuer may honour a refresh token only once, so a hang-up must not lose its answer.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), issuerTimeout)
-	defer cancel()
-	token, err := g.issuer.TokenSource(g.issuer.context(ctx), &oauth2.Token{RefreshToken: g.refreshToken}).Token()
+	fresh, err := g.refresh(c)
+	if err == nil && fresh.User != old.User {
+		err = errors.New("the new token names another user")
+	}
 	if err != nil {
+		g.failedAt = time.Now()
 		c.server.log.Warn("A console session could not be renewed", "user", old.User, "error", clipped(err.Error()))
 		return old
 	}
-	g.refreshToken = token.RefreshToken
-	fresh, err := c.server.authenticator.Check(ctx, access.Credentials{Password: token.AccessToken, RemoteAddress: c.request.RemoteAddr})
-	if err != nil || fresh.User != old.User {
-		return old
-	}
 	return fresh
+}
+
+func (g *grant) refresh(c *call) (*access.Identity, error) {
+	// An issuer may honour a refresh token only once, so a hang-up must not lose its answer.
+	ctx, cancel := context.WithTimeout(c.server.stopping, issuerTimeout)
+	defer cancel()
+	token, err := g.issuer.TokenSource(g.issuer.context(ctx), &oauth2.Token{RefreshToken: g.refreshToken}).Token()
+	if err != nil {
+		return nil, err
+	}
+	g.refreshToken = token.RefreshToken
+	return c.server.authenticator.Check(ctx, access.Credentials{Password: token.AccessToken, RemoteAddress: c.request.RemoteAddr})
 }

@@ -41,7 +41,9 @@ func receive(c *call) error {
 		return err
 	}
 	r := &receiver{client: connected}
-	held, err := c.server.leases.reserve(c.identity.User)
+	evicted, evict := context.WithCancel(context.Background())
+	defer context.AfterFunc(evicted, c.socket().cut)()
+	held, err := c.server.leases.reserve(c.identity.User, r.ID(), evict)
 	if err != nil {
 		r.Close(false)
 		return err
