@@ -29,7 +29,11 @@ const (
 	priorityField
 	sizeField
 	subjectField
+	userField
 )
+
+// validatedUserProperty is the stamp that package envelope names.
+const validatedUserProperty = "_AMQ_VALIDATED_USER"
 
 // reservedNames are those of JMS and of Artemis.
 var reservedNames = map[string]field{
@@ -43,6 +47,7 @@ var reservedNames = map[string]field{
 	"JMSType":          subjectField,
 	"JMSXGroupID":      groupField,
 	"JMSXGroupSeq":     groupSequenceField,
+	"JMSXUserID":       userField,
 	"AMQAddress":       addressField,
 	"AMQDurable":       durabilityField,
 	"AMQExpiration":    expiresField,
@@ -123,6 +128,10 @@ func (subject *candidate) field(wanted field) value {
 		return integer(subject.sizeBytes)
 	case subjectField:
 		return optional(model.Subject)
+	case userField:
+		stamp, _ := model.Properties.Get(validatedUserProperty)
+		user, _ := stamp.(string)
+		return optional(user)
 	}
 	return value{}
 }

@@ -157,7 +157,7 @@ func (consumer *consumer) Detached(ending engine.Ending) {
 	}
 	// One of several consumers merely leaves, but an unsubscribe must hear why not.
 	var failure *wire.Error
-	if err := client.DeleteQueue(consumer.subscription); consumer.recovered {
+	if err := client.DeleteQueue(consumer.subscription); consumer.recovered || errors.Is(err, core.ErrForbidden) {
 		failure = refusal(err)
 	}
 	client.Sync(func(err error) {

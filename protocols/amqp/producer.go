@@ -17,6 +17,8 @@ type producer struct {
 	anonymous    bool
 	kind         message.Kind
 	settleSecond bool
+	// dynamic is the node that the link has made, if any.
+	dynamic message.Destination
 
 	partial partial
 
@@ -44,6 +46,11 @@ func (link *link) startProducer(request *wire.Attach) error {
 		return err
 	}
 	producer := &producer{link: link, anonymous: to.Name == "", kind: to.Kind, settleSecond: request.SettleSecond, window: firstCredit}
+	if request.Target.Dynamic {
+		// JMS makes a temporary destination with such a link and never sends on it,
+		// so the permission to send is asked of each message instead.
+		producer.dynamic, to = to, message.Destination{}
+	}
 	if producer.core, err = link.connection.client.NewProducer(to, producer); err != nil {
 		return err
 	}
@@ -59,7 +66,7 @@ func (link *link) startProducer(request *wire.Attach) error {
 func (producer *producer) send(part *engine.Part, head, body []byte, arrival *arrival, upload *core.Upload) *wire.Error {
 	connection := producer.connection
 	size := min(len(head)+len(body), tagMaxBytes)
-	send := core.Send{Tag: uint64(part.DeliveryID) | uint64(size)<<tagBytesShift, Upload: upload, DuplicateID: arrival.duplicateID()}
+	send := core.Send{To: producer.dynamic, Tag: uint64(part.DeliveryID) | uint64(size)<<tagBytesShift, Upload: upload, DuplicateID: arrival.duplicateID()}
 	if part.Settled {
 		send.Tag |= tagSettled
 	}

@@ -32,6 +32,8 @@ const (
 	textFlag = 1 << 0
 	// createdFlag says that the lines have a timestamp.
 	createdFlag = 1 << 1
+	// bytesFlag says that the body is not text, whatever its content type.
+	bytesFlag = 1 << 2
 )
 
 // Codec maps STOMP's form of a message to and from the shared model.
@@ -46,6 +48,11 @@ func (codec) DecodeHead(into *message.Message, head []byte) {
 	for line := range strings.Lines(string(head[linesOffset:])) {
 		name, value, _ := strings.Cut(line[:len(line)-1], ":")
 		decodeHeader(into, unescape(name), unescape(value))
+	}
+	if head[flagsOffset]&bytesFlag != 0 && convert.Textual(into.ContentType) {
+		// In its own place it would make the body text again.
+		into.Properties = append(into.Properties, message.Property{Name: "content-type", Value: into.ContentType})
+		into.ContentType = ""
 	}
 	for _, stamp := range stampHeaders {
 		if _, stamped := into.Properties.Get(stamp.property); stamped {

@@ -86,7 +86,8 @@ func (session *session) takeTurn(to *subscription) (wrote, exhausted bool) {
 
 // contentLength follows Artemis, whose 1.0 clients tell text by the lack of it.
 func (session *session) contentLength(head, body []byte) int64 {
-	if head[flagsOffset]&textFlag != 0 && (len(body) == 0 || session.version() == frame.V10 && bytes.IndexByte(body, 0) < 0) {
+	tells := session.version() == frame.V10 || session.transport.Options().ContentLengthDecides
+	if head[flagsOffset]&textFlag != 0 && (len(body) == 0 || tells && bytes.IndexByte(body, 0) < 0) {
 		return noLength
 	}
 	return int64(len(body))
@@ -141,7 +142,11 @@ func (session *session) appendMessageHead(output []byte, to *subscription, deliv
 		// The sender's own header of that name must not end the browse.
 		output = append(output, "browser:more\n"...)
 	}
-	return append(frame.AppendLines(output, version, head[linesOffset:]), '\n')
+	lines := head[linesOffset:]
+	if session.transport.Options().PlainNames {
+		lines = session.respellReplyTo(lines)
+	}
+	return append(frame.AppendLines(output, version, lines), '\n')
 }
 
 // writeEndOfBrowse writes the empty message with which ActiveMQ Classic ends a

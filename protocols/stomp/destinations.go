@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/trivium-mq/trivium/core/message"
@@ -55,6 +56,34 @@ func builtInPrefix[Text string | []byte](destination Text) prefix {
 	return prefix{}
 }
 
+// isOptional reports whether built-in-prefixes: false takes the prefix away.
+func (start prefix) isOptional() bool {
+	return start == prefixes[message.Queue] || start == prefixes[message.Topic]
+}
+
+// respellReplyTo returns a head's lines with a reply-to that means the same where
+// /queue/ and /topic/ are plain names.
+func (session *session) respellReplyTo(lines []byte) []byte {
+	offset := 0
+	for line := range bytes.Lines(lines) {
+		value, found := bytes.CutPrefix(line, []byte("reply-to:"))
+		if !found {
+			offset += len(line)
+			continue
+		}
+		start := builtInPrefix(value)
+		name, spelling := value[len(start.text):], ""
+		switch {
+		case start.isOptional() && session.prefixOf(value) != start:
+			spelling = strings.Trim(start.text, "/") + `\c//`
+		case start != prefixes[message.Any] || session.prefixOf(name).text != "" || !builtInPrefix(name).isOptional():
+			return lines
+		}
+		return slices.Concat(lines[:offset], []byte("reply-to:"+spelling), name, lines[offset+len(line):])
+	}
+	return lines
+}
+
 func parseReplyTo(destination string) message.Destination {
 	start := builtInPrefix(destination)
 	if len(destination) == len(start.text) {
@@ -94,10 +123,10 @@ type target struct {
 }
 
 func (session *session) prefixOf(destination []byte) prefix {
-	if start := builtInPrefix(destination); start.text != "" {
+	options := session.transport.Options()
+	if start := builtInPrefix(destination); start.text != "" && (!options.PlainNames || !start.isOptional()) {
 		return start
 	}
-	options := session.transport.Options()
 	var longest prefix
 	for kind, texts := range [...][]string{message.Queue: options.AnycastPrefixes, message.Topic: options.MulticastPrefixes} {
 		for _, text := range texts {

@@ -114,6 +114,9 @@ func (session *session) buildHead(request *frame.Frame, headers *sendHeaders) ([
 	if session.meansText(headers) && (!request.Large || session.uploadText.valid()) {
 		head[flagsOffset] |= textFlag
 	}
+	if headers.values[lengthHeader] != nil && session.transport.Options().ContentLengthDecides {
+		head[flagsOffset] |= bytesFlag
+	}
 	if headers.values[createdHeader] != nil {
 		head[flagsOffset] |= createdFlag
 	}
@@ -124,7 +127,7 @@ func (session *session) buildHead(request *frame.Frame, headers *sendHeaders) ([
 }
 
 func (session *session) meansText(headers *sendHeaders) bool {
-	if contentType := headers.values[contentTypeHeader]; len(contentType) > 0 {
+	if contentType := headers.values[contentTypeHeader]; len(contentType) > 0 && !session.transport.Options().ContentLengthDecides {
 		return convert.Textual(session.intern(contentType))
 	}
 	return headers.values[lengthHeader] == nil
