@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/trivium-mq/trivium/core/settings"
@@ -15,7 +14,7 @@ import (
 var (
 	nonDestructive = unless("false", refused("an ack would remove a message that is meant to stay; use a topic or an MQTT retained message, and remove this"))
 	purging        = unless("false", differs("a queue keeps its messages, and takes more, while it has no consumer"))
-	pausing        = unless("false", differs("a rebalance does not pause the whole queue"))
+	pausing        = unless("false", differs("each group waits for its own owner to settle, and the others go on"))
 	eagerDispatch  = differs("delivery starts with the first consumer")
 )
 
@@ -32,8 +31,12 @@ var queueRules = rules{
 	"enabled":                        unless("true", differs("the queue takes messages")),
 }
 
-var address = inside(rules{
-	"name": same,
+func address(r *reader, top target, e *element) {
+	addressParts(r, r.addressNamed(top, e.value("name"), e), e)
+}
+
+var addressParts = inside(rules{
+	"name": elsewhere,
 	"anycast multicast": func(r *reader, to target, e *element) {
 		allow(to, e.name)
 		r.apply(rules{"queue": entry(e.name, queue)}, to, e)
@@ -51,11 +54,12 @@ func allow(address target, routingType string) {
 
 // addressNamed finds or adds an address.
 func (r *reader) addressNamed(top target, name string, e *element) target {
-	if index := slices.IndexFunc(r.Config.Addresses, func(known settings.Address) bool { return known.Name == name }); index >= 0 {
+	if index, known := r.addresses[name]; known {
 		return top.item("addresses", index)
 	}
+	r.addresses[name] = len(r.Config.Addresses)
 	added := r.add(top, "addresses", e)
-	r.set(added, "name", e.with(name))
+	r.set(added, "name", &element{Place: e.Place, name: "name", text: name})
 	return added
 }
 

@@ -40,13 +40,15 @@ type reader struct {
 	// idle has the names of what is without effect, each once.
 	idle   []string
 	errors []error
+	// addresses has the index of each address, which several elements may add to.
+	addresses map[string]int
 	// budget is how many more bytes includes and variables may bring in.
 	budget int
 }
 
 // Read reads content, which is that of the named file. The error has a line for each fault.
 func Read(name string, content []byte, environment func(string) (string, bool)) (*Result, error) {
-	r := &reader{Result: Result{Places: map[string]schema.Place{}}, budget: maxTotalBytes}
+	r := &reader{Result: Result{Places: map[string]schema.Place{}}, addresses: map[string]int{}, budget: maxTotalBytes}
 	if err := r.findInstance(name, environment); err != nil {
 		return nil, err
 	}

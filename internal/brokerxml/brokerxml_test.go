@@ -82,7 +82,7 @@ func TestElementsBecomeSettings(t *testing.T) {
 		{"<cluster-password>-2f3240837a5caf99</cluster-password><mask-password>true</mask-password><password-codec>org.apache.activemq.artemis.utils.DefaultSensitiveStringCodec;key=another</password-codec>", "cluster-password: secret"},
 		{setting("<auto-create-queues>true</auto-create-queues><auto-create-jms-queues>false</auto-create-jms-queues>"), "auto-create-queues: true"},
 		{setting("<default-address-routing-type>ANYCAST</default-address-routing-type><redelivery-delay>1500</redelivery-delay>"), "default-address-routing-type: ANYCAST redelivery-delay: 1.5s"},
-		{`<queues><queue name="q"><address>a</address><durable>false</durable></queue></queues>`, "- name: a multicast: - name: q durable: false"},
+		{`<queues><queue name="q"><address>a</address><durable>false</durable></queue></queues><addresses><address name="a"><anycast/></address></addresses>`, "- name: a anycast: [] multicast: - name: q durable: false"},
 		{`</core><jms><queue name="q"/><topic name="t"/></jms><core>` + open, "- name: q anycast: - name: q - name: t multicast: []"},
 		{`<diverts><divert name="d"><address>a</address><forwarding-address>b, c</forwarding-address></divert></diverts>`, "name: d address: a forwarding-address: b - name: d-2 address: a forwarding-address: c"},
 		{`<resource-limit-settings><resource-limit-setting match="ada"><max-sessions>2</max-sessions></resource-limit-setting></resource-limit-settings>`, "match: ada max-connections: 2"},

@@ -19,7 +19,7 @@ var coreRules = rules{
 	"id-cache-size security-enabled mask-password password-codec cluster-user": elsewhere,
 
 	"acceptors":               inside(rules{"acceptor": acceptor}),
-	"addresses":               inside(rules{"address": entry("addresses", address)}),
+	"addresses":               inside(rules{"address": address}),
 	"queues":                  inside(rules{"queue": looseQueue}),
 	"address-settings":        inside(rules{"address-setting": entry("address-settings", addressSetting)}),
 	"diverts":                 inside(rules{"divert": divert}),

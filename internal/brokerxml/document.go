@@ -96,7 +96,7 @@ func (r *reader) parse(name string, content []byte, chain []string) (*element, e
 		return nil, err
 	}
 	if len(top.children) != 1 || top.text != "" {
-		return nil, top.Errorf("this is not one XML document; leave one outermost element, and nothing but comments around it")
+		return nil, top.Errorf("this is not one XML document, or is empty; give it one outermost element, and nothing but comments around it")
 	}
 	return top.children[0], nil
 }

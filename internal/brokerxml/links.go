@@ -14,22 +14,28 @@ var retriesForever = unless("-1", differs("a link never gives up"))
 
 var linkRules = rules{
 	"name retry-interval retry-interval-multiplier max-retry-interval use-duplicate-detection": same,
-	`check-period connection-ttl min-large-message-size confirmation-window-size producer-window-size client-id call-timeout
+	`check-period min-large-message-size confirmation-window-size producer-window-size client-id call-timeout
 	call-failover-timeout`: idle,
 
+	"connection-ttl": func(r *reader, to target, e *element) {
+		if e.text == "-1" {
+			differs("a link gives up a silent broker, and connects again")(r, to, e)
+		} else {
+			same(r, to, e)
+		}
+	},
 	"initial-connect-attempts reconnect-attempts": retriesForever,
 	"discovery-group-ref":                         refused("no other broker would be found, since there is no discovery by UDP or JGroups; list them in static-connectors"),
 }
 
 var bridgeRules = table(linkRules, rules{
-	"queue-name forwarding-address user password":                                  same,
+	"queue-name forwarding-address routing-type user password":                     same,
 	"reconnect-attempts-same-node failover-on-server-shutdown pending-ack-timeout": idle,
 	"transformer transformer-class-name":                                           transformer,
 
 	"filter":            filter,
 	"static-connectors": inside(rules{"connector-ref": as("static-connectors"), "allow-direct-connections-only": idle}),
 	"ha":                unless("false", differs("a bridge tries only its static-connectors; list the backup there too")),
-	"routing-type":      unless("PASS", differs("a message keeps its routing type")),
 	"concurrency":       unless("1", differs("a bridge is one link, which keeps the order")),
 })
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/configfile"
 	"github.com/trivium-mq/trivium/internal/configfile/schema"
 )
@@ -119,6 +120,10 @@ Each password becomes an environment variable, unless --with-secrets is given.`,
 		text, variables := configfile.Write(file.Config, *withSecrets)
 		for _, warning := range file.Warnings {
 			command.PrintErrln("Warning:", warning)
+		}
+		// Not an error, since the files that it names may be on another machine.
+		if _, err := settings.Check(file.Config); err != nil {
+			command.PrintErrln("Warning:", file.Locate(err))
 		}
 		if variables != nil {
 			command.PrintErrf("The passwords are left out. Set %s, or use --with-secrets.\n", strings.Join(variables, ", "))

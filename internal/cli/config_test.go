@@ -84,6 +84,12 @@ func TestConfigCheckListsDifferences(t *testing.T) {
 	}
 }
 
+func TestConvertWarnsOfWhatCheckRefuses(t *testing.T) {
+	if _, diagnostics, err := runConfig("convert", saveConfig(t, "t.yaml", "critical-analyzer-policy: LOG.")); err != nil || !strings.Contains(diagnostics, "t.yaml:1: ") {
+		t.Errorf("got %q (%v)", diagnostics, err)
+	}
+}
+
 func TestConvertedConfigurationIsGoodElsewhere(t *testing.T) {
 	output, diagnostics, err := runConfig("convert", artemisInstance)
 	if err != nil || strings.Contains(output, "changeit") || !strings.Contains(diagnostics, "TRIVIUM_ACCEPTORS1_KEY_STORE_PASSWORD, TRIVIUM_CLUSTER_PASSWORD") {

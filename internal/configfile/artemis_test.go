@@ -79,3 +79,9 @@ func TestASettingIsLocatedInTheFileThatIncludesIt(t *testing.T) {
 		t.Errorf("got %v", file.Locate(err))
 	}
 }
+
+func TestAnEmptyBrokerXMLIsNoConfiguration(t *testing.T) {
+	if _, err := parse("broker.xml", nil, environment); err == nil || !strings.Contains(err.Error(), "is empty") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -11,7 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -19,6 +21,8 @@ import (
 	"github.com/trivium-mq/trivium/internal/brokerxml"
 	"github.com/trivium-mq/trivium/internal/configfile/schema"
 )
+
+var startsAsXML = regexp.MustCompile(`^\s*<[^<]`)
 
 // File is a configuration as a file gave it. Its values have the right types;
 // settings.Check, which starting a broker calls, says whether they make sense.
@@ -28,8 +32,6 @@ type File struct {
 	Warnings []string
 	// Differences say where the broker will not do what Artemis does with the file.
 	Differences []schema.Difference
-	// Artemis is true for a broker.xml.
-	Artemis bool
 
 	name string
 	// places has the place of each path that the file sets, as in acceptors[0].url.
@@ -69,12 +71,13 @@ func (file *File) errorAt(line int, format string, arguments ...any) error {
 
 func parse(name string, content []byte, environment func(string) (string, bool)) (*File, error) {
 	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
-	if bytes.HasPrefix(bytes.TrimSpace(content), []byte("<")) && !bytes.HasPrefix(bytes.TrimSpace(content), []byte("<<")) {
+	// The name counts too, or an emptied broker.xml would pass for YAML that asks for no security.
+	if strings.EqualFold(filepath.Ext(name), ".xml") || startsAsXML.Match(content) {
 		result, err := brokerxml.Read(name, content, environment)
 		if err != nil {
 			return nil, err
 		}
-		return &File{result.Config, result.Warnings, result.Differences, true, name, result.Places}, nil
+		return &File{result.Config, result.Warnings, result.Differences, name, result.Places}, nil
 	}
 	switch {
 	case len(content) > schema.MaxFileBytes:
