@@ -2,9 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 
@@ -19,8 +17,6 @@ func configCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "config",
 		Short: "Check or convert a configuration, in YAML or an Artemis broker.xml",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(configCheckCommand(), configConvertCommand())
 	return command
@@ -31,7 +27,7 @@ func onConfigFile(command *cobra.Command, action func(name string) error) *cobra
 	flag := command.Flags().String("config", "", "the `FILE`, in the place of the argument")
 	command.Args = func(command *cobra.Command, arguments []string) error {
 		if len(arguments) > 1 || (len(arguments) == 1) == (*flag != "") {
-			return fmt.Errorf("name one file, as in %s broker.xml", command.CommandPath())
+			return errors.New("name one file")
 		}
 		return nil
 	}
@@ -57,9 +53,9 @@ func configCheckCommand() *cobra.Command {
 		Long: `Check a file as trivium run would, its certificates, secrets and users too, without
 opening a port or the data. For a broker.xml, list every difference from Artemis.
 
-The exit status is 0 if the file is good, with or without warnings, and 1 if not.`,
+The exit status is 0 if the file is good, with or without warnings, and 6 if not.`,
 	}
-	asJSON := command.Flags().Bool("json", false, "print the result as JSON")
+	addJSONFlag(command)
 	return onConfigFile(command, func(name string) error {
 		report := configReport{File: name, Errors: []string{}, Warnings: []string{}, Differences: []schema.Difference{}}
 		file, err := configfile.Read(name)
@@ -69,37 +65,34 @@ The exit status is 0 if the file is good, with or without warnings, and 1 if not
 			err = file.Locate(checkAsRunWould(file.Config))
 		}
 		if report.Valid = err == nil; err != nil {
-			report.Errors = strings.Split(err.Error(), "\n")
+			report.Errors, err = strings.Split(err.Error(), "\n"), withStatus(exitFindings, err)
 		}
-		if *asJSON {
-			encoder := json.NewEncoder(command.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			encoder.SetEscapeHTML(false)
-			return errors.Join(err, encoder.Encode(report))
-		}
-		if report.Valid {
-			report.print(command.OutOrStdout())
+		if out := newPrinter(command); out.wantsJSON {
+			return errors.Join(err, out.json(report))
+		} else if report.Valid {
+			report.print(out)
 		}
 		return err
 	})
 }
 
-func (report configReport) print(output io.Writer) {
+func (report configReport) print(out *printer) {
 	for _, warning := range report.Warnings {
-		fmt.Fprintf(output, "Warning: %s\n\n", warning)
+		out.paragraph(yellow, "Warning: ", "", warning)
+		out.line("")
 	}
 	if len(report.Differences) > 0 {
-		fmt.Fprintln(output, "Differences from Artemis:")
+		out.line("Differences from Artemis:")
 		for _, difference := range report.Differences {
-			place := ""
+			text := difference.Subject + ": " + difference.Text
 			if difference.Line > 0 {
-				place = difference.Place.String() + ": "
+				text = difference.String() + ": " + text
 			}
-			fmt.Fprintf(output, "  %s%s: %s\n", place, difference.Subject, difference.Text)
+			out.paragraph("", "- ", "", text)
 		}
-		fmt.Fprintln(output)
+		out.line("")
 	}
-	fmt.Fprintf(output, "%s is good.\n", report.File)
+	out.line("%s is good.", report.File)
 }
 
 func configConvertCommand() *cobra.Command {
@@ -119,11 +112,11 @@ Each password becomes an environment variable, unless --with-secrets is given.`,
 		}
 		text, variables := configfile.Write(file.Config, *withSecrets)
 		for _, warning := range file.Warnings {
-			command.PrintErrln("Warning:", warning)
+			command.PrintErrln("Warning:", plain(warning))
 		}
 		// Not an error, since the files that it names may be on another machine.
 		if _, err := settings.Check(file.Config); err != nil {
-			command.PrintErrln("Warning:", file.Locate(err))
+			command.PrintErrln("Warning:", plain(file.Locate(err).Error()))
 		}
 		if variables != nil {
 			command.PrintErrf("The passwords are left out. Set %s, or use --with-secrets.\n", strings.Join(variables, ", "))

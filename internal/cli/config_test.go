@@ -10,15 +10,10 @@ import (
 
 const artemisInstance = "../configfile/testdata/instance/etc/broker.xml"
 
-func runConfig(arguments ...string) (output, diagnostics string, err error) {
+func runConfig(arguments ...string) (output, diagnostics string, status int) {
 	var printed, noted strings.Builder
-	command := configCommand()
-	command.SilenceErrors, command.SilenceUsage = true, true
-	command.SetArgs(arguments)
-	command.SetOut(&printed)
-	command.SetErr(&noted)
-	err = command.Execute()
-	return printed.String(), noted.String(), err
+	status = Main(append([]string{"config"}, arguments...), &printed, &noted)
+	return printed.String(), noted.String(), status
 }
 
 func saveConfig(t *testing.T, name, text string) string {
@@ -52,8 +47,8 @@ func TestAFaultGivesOneLineWithFileLineAndRemedy(t *testing.T) {
 		if line := started.String(); status != 1 || strings.Count(line, "\n") != 1 || !strings.Contains(line, name+":3: ") || !strings.Contains(line, test.remedy) {
 			t.Errorf("run with %s: status %d, %s", test.text, status, line)
 		}
-		if _, _, err := runConfig("check", name); err == nil || !strings.Contains(started.String(), err.Error()) {
-			t.Errorf("check of %s: %v", test.text, err)
+		if _, line, status := runConfig("check", name); status != exitFindings || line != started.String() {
+			t.Errorf("check of %s: status %d, %s", test.text, status, line)
 		}
 	}
 }
@@ -66,38 +61,38 @@ func TestConfigCheckOpensWhatRunWould(t *testing.T) {
 		"logins:\n  users-properties: none":                                                                    "users-properties",
 		"addresses:\n- {name: a, anycast: [{name: a, filter: 'a ='}]}":                                         "addresses[0]",
 	} {
-		output, _, err := runConfig("check", "--json", "--config", saveConfig(t, "t.yaml", text))
+		output, _, status := runConfig("check", "--json", "--config", saveConfig(t, "t.yaml", text))
 		var report configReport
-		if json.Unmarshal([]byte(output), &report) != nil || err == nil || report.Valid || len(report.Errors) != 1 ||
+		if json.Unmarshal([]byte(output), &report) != nil || status != exitFindings || report.Valid || len(report.Errors) != 1 ||
 			!strings.Contains(report.Errors[0], "t.yaml:2: ") || !strings.Contains(report.Errors[0], want) {
-			t.Errorf("%s: %s (%v)", text, output, err)
+			t.Errorf("%s: %s (status %d)", text, output, status)
 		}
 	}
 }
 
 func TestConfigCheckListsDifferences(t *testing.T) {
-	output, _, err := runConfig("check", artemisInstance)
+	output, _, status := runConfig("check", artemisInstance)
 	for _, want := range []string{"have no effect", "broker.xml:7: journal-datasync: a durable message is always synced", "STOMP: NACK redelivers", "is good"} {
-		if err != nil || !strings.Contains(output, want) {
-			t.Fatalf("no %q in %s (%v)", want, output, err)
+		if status != 0 || !strings.Contains(output, want) {
+			t.Fatalf("no %q in %s (status %d)", want, output, status)
 		}
 	}
 }
 
 func TestConvertWarnsOfWhatCheckRefuses(t *testing.T) {
-	if _, diagnostics, err := runConfig("convert", saveConfig(t, "t.yaml", "critical-analyzer-policy: LOG.")); err != nil || !strings.Contains(diagnostics, "t.yaml:1: ") {
-		t.Errorf("got %q (%v)", diagnostics, err)
+	if _, diagnostics, status := runConfig("convert", saveConfig(t, "t.yaml", "critical-analyzer-policy: LOG.")); status != 0 || !strings.Contains(diagnostics, "t.yaml:1: ") {
+		t.Errorf("got %q (status %d)", diagnostics, status)
 	}
 }
 
 func TestConvertedConfigurationIsGoodElsewhere(t *testing.T) {
-	output, diagnostics, err := runConfig("convert", artemisInstance)
-	if err != nil || strings.Contains(output, "changeit") || !strings.Contains(diagnostics, "TRIVIUM_ACCEPTORS1_KEY_STORE_PASSWORD, TRIVIUM_CLUSTER_PASSWORD") {
-		t.Fatalf("%s%s (%v)", output, diagnostics, err)
+	output, diagnostics, status := runConfig("convert", artemisInstance)
+	if status != 0 || strings.Contains(output, "changeit") || !strings.Contains(diagnostics, "TRIVIUM_ACCEPTORS1_KEY_STORE_PASSWORD, TRIVIUM_CLUSTER_PASSWORD") {
+		t.Fatalf("%s%s (status %d)", output, diagnostics, status)
 	}
 	t.Setenv("TRIVIUM_ACCEPTORS1_KEY_STORE_PASSWORD", "changeit")
 	t.Setenv("TRIVIUM_CLUSTER_PASSWORD", "secret")
-	if _, _, err := runConfig("check", saveConfig(t, "t.yaml", output)); err != nil {
-		t.Errorf("%v\n%s", err, output)
+	if _, diagnostics, status := runConfig("check", saveConfig(t, "t.yaml", output)); status != 0 {
+		t.Error(diagnostics, output)
 	}
 }
