@@ -1,0 +1,139 @@
+//go:build interop
+
+package failover_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/trivium-mq/trivium"
+	"github.com/trivium-mq/trivium/connectors"
+	"github.com/trivium-mq/trivium/internal/brokertest"
+	"github.com/trivium-mq/trivium/internal/postgrestest"
+)
+
+var schemas atomic.Int32
+
+// database is one schema. Its lease outlasts any stall, unless a test shortens it.
+type database struct {
+	*postgrestest.Server
+	schema string
+}
+
+func (d database) through(t *testing.T, url string) trivium.Config {
+	return trivium.Config{DataDirectory: t.TempDir(), DatabaseStore: trivium.DatabaseStore{
+		URL: url, Schema: d.schema, LockExpiration: 10 * time.Minute, LockRenewPeriod: 100 * time.Millisecond,
+	}}
+}
+
+func (d database) relayed(t *testing.T) (trivium.Config, *postgrestest.Relay) {
+	relay, err := d.NewRelay()
+	must(t, err)
+	t.Cleanup(relay.Close)
+	return d.through(t, relay.URL()), relay
+}
+
+func TestOnADatabase(t *testing.T) {
+	t.Parallel()
+	server := postgrestest.Start(t)
+	tests := map[string]func(*testing.T, database){
+		"producers wait and the analyzer does not fire while it is away": testDatabaseAway,
+		"a primary that is cut off steps down, and comes back":           testCutOff,
+		"a broker alone stops when another has taken the lease":          testLeaseTaken,
+		"a broker alone is refused beside another":                       testSecondBroker,
+		"a broker stops although it is away":                             testStopWhileAway,
+	}
+	for name, test := range policies {
+		tests[name] = func(t *testing.T, d database) { test(t, func() trivium.Config { return d.through(t, d.URL()) }) }
+	}
+	together(t, tests, func(*testing.T) database { return database{server, fmt.Sprint("pair", schemas.Add(1))} })
+}
+
+func sendLater(m *member, body string) <-chan error {
+	connection, answer := m.connect(), make(chan error, 1)
+	go func() { answer <- connection.Send(m.ctx, orders, order(body)) }()
+	return answer
+}
+
+func testDatabaseAway(t *testing.T, d database) {
+	config, relay := d.relayed(t)
+	const timeout = 6 * time.Second
+	config.CriticalAnalyzerTimeout, config.CriticalAnalyzerCheckPeriod, config.CriticalAnalyzerPolicy = timeout, 50*time.Millisecond, "SHUTDOWN"
+	config.DatabaseStore.LockExpiration = time.Second
+	alone := start(t, config, trivium.HAPolicy{})
+	alone.send("one")
+	relay.Cut()
+	answer := sendLater(alone, "two")
+	time.Sleep(timeout + time.Second)
+	if status, _ := alone.get("/healthz"); status != http.StatusOK || len(answer) > 0 {
+		t.Fatalf("without the database, /healthz is %d and %d sends were answered", status, len(answer))
+	}
+	relay.Mend()
+	must(t, <-answer)
+	alone.expect("one", "two")
+	must(t, alone.Stop())
+}
+
+func testCutOff(t *testing.T, d database) {
+	config, relay := d.relayed(t)
+	config.DatabaseStore.LockExpiration = 7 * time.Second
+	first := start(t, config, primary)
+	second := start(t, d.through(t, d.URL()), backup)
+	first.send("one")
+	relay.Silence()
+	answer := sendLater(first, "never confirmed")
+	second.awaitActive()
+	first.awaitStandby()
+	if err := <-answer; err == nil {
+		t.Fatal("the primary confirmed a message while it was cut off")
+	}
+	second.send("two")
+	relay.Mend()
+	first.awaitActive()
+	first.expect("one", "two")
+	must(t, errors.Join(first.Stop(), second.Stop()))
+}
+
+func testLeaseTaken(t *testing.T, d database) {
+	config, relay := d.relayed(t)
+	former := start(t, config, trivium.HAPolicy{})
+	former.send("one")
+	relay.Cut()
+	answer := sendLater(former, "never confirmed")
+	// The new epoch keeps a renewal that is still on its way from undoing this.
+	must(t, d.Exec("UPDATE "+d.schema+".lease SET epoch = epoch + 1, expires = now()"))
+	next := start(t, d.through(t, d.URL()), trivium.HAPolicy{})
+	relay.Mend()
+	<-former.Done()
+	if err := former.Err(); <-answer == nil || err == nil || !strings.Contains(err.Error(), "taken the lease") {
+		t.Errorf("the former holder confirmed a message, or stopped with %v", err)
+	}
+	next.expect("one")
+}
+
+func testSecondBroker(t *testing.T, d database) {
+	start(t, d.through(t, d.URL()), trivium.HAPolicy{})
+	if _, err := trivium.Start(d.through(t, d.URL())); err == nil || !strings.Contains(err.Error(), "another broker is using schema "+d.schema) {
+		t.Errorf("starting got %v", err)
+	}
+}
+
+func testStopWhileAway(t *testing.T, d database) {
+	config, relay := d.relayed(t)
+	alone := start(t, config, trivium.HAPolicy{})
+	alone.send("one")
+	relay.Cut()
+	answer := sendLater(alone, "never confirmed")
+	brokertest.Eventually(t, "the log says why", func() bool { return strings.Contains(alone.logged(), "the database is away") })
+	if err := alone.Stop(); err == nil || !strings.Contains(err.Error(), "while the database was away") {
+		t.Errorf("stopping got %v", err)
+	}
+	if err := <-answer; !errors.Is(err, connectors.ErrClosed) {
+		t.Errorf("the send got %v", err)
+	}
+}
