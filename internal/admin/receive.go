@@ -53,14 +53,15 @@ func receive(c *call) error {
 		// The wait may have outlasted the login.
 		_, err = c.server.review(c.identity)
 	}
-	if found && err == nil {
+	attempted := found && err == nil
+	if attempted {
 		if err = c.deliver(delivery, held.id); err == nil {
 			c.tenure.users.Go(func() { c.server.leases.keep(c.tenure.ending, held, r, delivery.Ticket, term) })
 			return nil
 		}
 	}
 	// A message that broke its answer has had an attempt, or it could do so for ever.
-	r.Close(c.response.begun)
+	r.Close(attempted)
 	c.server.leases.end(held)
 	return err
 }
