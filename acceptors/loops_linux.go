@@ -69,13 +69,13 @@ func (group *loops) descriptors() int {
 	return 2 + 4*len(group.all)
 }
 
-func (group *loops) probes() []func() {
+func (group *loops) probes() map[string]func() {
 	if group == nil {
 		return nil
 	}
-	var probes []func()
-	for _, loop := range group.all {
-		probes = append(probes, loop.probe)
+	probes := map[string]func(){}
+	for index, loop := range group.all {
+		probes[fmt.Sprintf("event loop %d", index+1)] = loop.probe
 	}
 	return probes
 }

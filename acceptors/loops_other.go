@@ -11,5 +11,5 @@ type loops struct{}
 func startLoops(*Server) (*loops, error)         { return &loops{}, nil }
 func (*loops) take(*acceptor, *net.TCPConn) bool { return false }
 func (*loops) descriptors() int                  { return 0 }
-func (*loops) probes() []func()                  { return nil }
+func (*loops) probes() map[string]func()         { return nil }
 func (*loops) stop()                             {}

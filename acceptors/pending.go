@@ -30,13 +30,6 @@ type pending struct {
 	loggedIn atomic.Bool
 }
 
-// Pending counts the connections that have not logged in.
-func (server *Server) Pending() int {
-	server.mutex.Lock()
-	defer server.mutex.Unlock()
-	return server.pending.Len()
-}
-
 // awaitRoom leaves newcomers in the kernel's backlog, where their handshake-timeout does not run yet.
 func (port *acceptor) awaitRoom() {
 	server := port.server

@@ -2,7 +2,6 @@ package acceptors
 
 import (
 	"io"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,7 +50,11 @@ func TestNewcomerDisplacesOldestStranger(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachWith(t, []way{onLoop, upgraded}, withoutDeadline, func(t *testing.T, r *rig) {
 				known, oldest, younger := r.connect(), r.dial(), r.dial()
-				eventually(t, "two are pending", func() bool { return r.server.Pending() == 2 })
+				eventually(t, "two are pending", func() bool {
+					r.server.mutex.Lock()
+					defer r.server.mutex.Unlock()
+					return r.server.pending.Len() == 2
+				})
 				r.server.mutex.Lock()
 				r.server.pendingGrace = 0
 				limit(r.server)
@@ -66,19 +69,4 @@ func TestNewcomerDisplacesOldestStranger(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestLagShowsALoopThatHangs(t *testing.T) {
-	each(t, []way{onLoop}, func(t *testing.T, r *rig) {
-		if len(r.server.Lag()) != len(r.server.Probes()) {
-			t.Fatalf("%d lags for %d loops", len(r.server.Lag()), len(r.server.Probes()))
-		}
-		hang := make(chan struct{})
-		defer close(hang)
-		r.connect().session.do(func() { <-hang })
-		eventually(t, "the lag shows", func() bool {
-			lags := r.server.Lag()
-			return len(lags) == 0 || slices.Max(lags) > 200*time.Millisecond
-		})
-	})
 }

@@ -9,7 +9,6 @@ package acceptors
 
 import (
 	"container/list"
-	"fmt"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -46,14 +45,12 @@ type Server struct {
 	maxConnections int
 	finishTimeout  time.Duration
 	handshakes     handshakes
-	lags           []*lagMeter
 
 	stopping  chan struct{}
 	stopOnce  sync.Once
 	accepting sync.WaitGroup
 	// working counts the connections, and the goroutines that may outlast one.
-	working   sync.WaitGroup
-	measuring sync.WaitGroup
+	working sync.WaitGroup
 
 	mutex       sync.Mutex
 	connections map[*connection]struct{}
@@ -91,7 +88,6 @@ func Start(options Options) (*Server, error) {
 		}
 	}
 	server.maxConnections = connectionLimit(options.Config.MaxConnections, descriptorLimit(), len(server.acceptors)+server.loops.descriptors())
-	server.measureLag()
 	for _, acceptor := range server.acceptors {
 		server.accepting.Go(acceptor.accept)
 	}
@@ -118,11 +114,7 @@ func (server *Server) Endpoints() []settings.Endpoint {
 // Probes returns a function for each event loop, which returns once that loop
 // has shown life or has stopped.
 func (server *Server) Probes() map[string]func() {
-	probes := map[string]func(){}
-	for index, probe := range server.loops.probes() {
-		probes[fmt.Sprintf("event loop %d", index+1)] = probe
-	}
-	return probes
+	return server.loops.probes()
 }
 
 // Stop closes the ports, tells every session to shut down, and returns once all
@@ -141,7 +133,6 @@ func (server *Server) Stop() {
 		server.mutex.Unlock()
 		server.working.Wait()
 		server.loops.stop()
-		server.measuring.Wait()
 	})
 }
 

@@ -1,5 +1,16 @@
 package assembly
 
-import "github.com/trivium-mq/trivium/internal/certificates"
+import (
+	"maps"
+	"slices"
 
-func (node) Certificates() []certificates.Expiry { return nil }
+	"github.com/trivium-mq/trivium/internal/certificates"
+)
+
+func (n node) Certificates() []certificates.Expiry {
+	serving := n.serving.Load()
+	if serving == nil {
+		return nil
+	}
+	return slices.Concat(slices.Collect(maps.Values(serving.acceptors.Expiries()))...)
+}

@@ -2,18 +2,15 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trivium-mq/trivium/core/settings"
-	"github.com/trivium-mq/trivium/internal/configfile"
 	"github.com/trivium-mq/trivium/internal/login/password"
 	"github.com/trivium-mq/trivium/internal/login/userfile"
 )
@@ -28,8 +25,6 @@ func userCommand() *cobra.Command {
 		Short: "Add, remove, list and import users",
 		Long: `Edit the users file: users.json in the data directory, unless the settings name
 another. A running broker follows the changes by itself.`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.PersistentFlags().StringVar(&place.config, "config", "", "find the users file as a broker with this `FILE` would")
 	command.PersistentFlags().StringVar(&place.data, "data", "", "the broker's data is in `DIR` (default ./data)")
@@ -39,16 +34,14 @@ another. A running broker follows the changes by itself.`,
 }
 
 func (place *userPlace) path() (string, error) {
-	var config settings.Config
-	if place.config != "" && place.file == "" {
-		file, err := configfile.Read(place.config)
-		if err != nil {
-			return "", err
-		}
-		config = file.Config
+	if place.file != "" {
+		return place.file, nil
 	}
-	config.DataDirectory = cmp.Or(place.data, config.DataDirectory)
-	return cmp.Or(place.file, settings.UsersFile(&config)), nil
+	file, err := loadConfig(place.config, place.data)
+	if err != nil {
+		return "", err
+	}
+	return settings.UsersFile(&file.Config), nil
 }
 
 func userIndex(users []userfile.User, name string) int {
@@ -68,7 +61,7 @@ func (place *userPlace) removeCommand() *cobra.Command {
 			err = userfile.Update(path, func(users []userfile.User) ([]userfile.User, error) {
 				for _, name := range names {
 					if userIndex(users, name) < 0 {
-						return nil, fmt.Errorf("%s has no user %q; see `trivium user list`", path, name)
+						return nil, withStatus(exitNotFound, fmt.Errorf("%s has no user %q; see `trivium user list`", path, name))
 					}
 				}
 				return slices.DeleteFunc(users, func(user userfile.User) bool { return slices.Contains(names, user.Name) }), nil
@@ -90,7 +83,6 @@ type listedUser struct {
 }
 
 func (place *userPlace) listCommand() *cobra.Command {
-	var asJSON bool
 	command := &cobra.Command{
 		Use:   "list",
 		Short: "List the users in the users file",
@@ -113,18 +105,19 @@ func (place *userPlace) listCommand() *cobra.Command {
 					listed[index].Hash = hash.Scheme
 				}
 			}
-			if asJSON {
-				return json.NewEncoder(command.OutOrStdout()).Encode(listed)
+			out := newPrinter(command)
+			if out.wantsJSON {
+				return out.json(listed)
 			}
-			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tROLES\tPASSWORD\tCERTIFICATES")
+			rows := [][]string{{"NAME", "ROLES", "PASSWORD", "CERTIFICATES"}}
 			for _, user := range listed {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", user.Name, cmp.Or(strings.Join(user.Roles, ","), "-"), cmp.Or(user.Hash, "-"), cmp.Or(strings.Join(user.Certificates, "; "), "-"))
+				rows = append(rows, []string{user.Name, cmp.Or(strings.Join(user.Roles, ","), "-"), cmp.Or(user.Hash, "-"), cmp.Or(strings.Join(user.Certificates, "; "), "-")})
 			}
-			return table.Flush()
+			out.table(rows)
+			return nil
 		},
 	}
-	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	addJSONFlag(command)
 	return command
 }
 

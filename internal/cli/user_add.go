@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/login/password"
@@ -65,7 +64,7 @@ func (addition *userAddition) run(command *cobra.Command, path, name string) err
 		case index >= 0 && !addition.update:
 			return nil, fmt.Errorf("%s has a user %q already; pass --update to change that user", path, name)
 		case index < 0 && addition.update:
-			return nil, fmt.Errorf("%s has no user %q; leave out --update to add one", path, name)
+			return nil, withStatus(exitNotFound, fmt.Errorf("%s has no user %q; leave out --update to add one", path, name))
 		case index < 0:
 			index, users = len(users), append(users, userfile.User{Name: name})
 		}
@@ -93,7 +92,7 @@ func (addition *userAddition) run(command *cobra.Command, path, name string) err
 			return err
 		}
 		if plain == "" || len(plain) > password.MaxBytes || strings.ContainsAny(plain, "\r\n\x00") {
-			return fmt.Errorf("a password is one line of 1 to %d bytes; type or pipe one, or pass --password-file, --generate or --certificate", password.MaxBytes)
+			return usageError("a password is one line of 1 to %d bytes; type or pipe one, or pass --password-file, --generate or --certificate", password.MaxBytes)
 		}
 		if addition.generate {
 			addition.cost = cmp.Or(addition.cost, lowCost)
@@ -123,35 +122,17 @@ func (addition *userAddition) readPassword(command *cobra.Command) (string, erro
 		return settings.Secret{File: addition.passwordFile}.Read()
 	}
 	input := command.InOrStdin()
-	terminal, isFile := input.(*os.File)
-	if !isFile || !term.IsTerminal(int(terminal.Fd())) {
-		content, err := io.ReadAll(io.LimitReader(input, 2*password.MaxBytes))
+	if !isTerminal(input) {
+		content, err := interruptible(command.Context(), func() ([]byte, error) { return io.ReadAll(io.LimitReader(input, 2*password.MaxBytes)) })
 		return strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n"), err
 	}
-	first, err := askNewPassword(command, terminal, "Password: ")
+	first, err := readPassword(command, "Password: ")
 	if err != nil {
 		return "", err
 	}
-	second, err := askNewPassword(command, terminal, "Again: ")
+	second, err := readPassword(command, "Again: ")
 	if err == nil && first != second {
 		err = errors.New("the two passwords differ")
 	}
 	return first, err
-}
-
-func askNewPassword(command *cobra.Command, terminal *os.File, prompt string) (string, error) {
-	// In raw mode Ctrl-C is a key, and so cannot leave the terminal without its echo.
-	state, err := term.MakeRaw(int(terminal.Fd()))
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = term.Restore(int(terminal.Fd()), state) }()
-	typed, err := term.NewTerminal(struct {
-		io.Reader
-		io.Writer
-	}{terminal, command.ErrOrStderr()}, "").ReadPassword(prompt)
-	if errors.Is(err, io.EOF) {
-		err = errors.New("no password was given")
-	}
-	return typed, err
 }

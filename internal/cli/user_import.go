@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -57,7 +56,7 @@ func (job *userImport) read(file string) ([]userfile.User, error) {
 		format = map[string]string{".properties": "artemis", ".csv": "csv"}[strings.ToLower(filepath.Ext(file))]
 	}
 	if job.rolesFile != "" && format != "artemis" {
-		return nil, errors.New("--roles-file is for Artemis's files; pass --format artemis, or leave it out")
+		return nil, usageError("--roles-file is for Artemis's files; pass --format artemis, or leave it out")
 	}
 	switch format {
 	case "artemis":
@@ -71,7 +70,7 @@ func (job *userImport) read(file string) ([]userfile.User, error) {
 	case "mosquitto", "":
 		return userfile.ReadMosquitto(file)
 	}
-	return nil, fmt.Errorf("--format: %q is not known; choose artemis, mosquitto or csv", job.format)
+	return nil, usageError("--format: %q is not known; choose artemis, mosquitto or csv", job.format)
 }
 
 func (job *userImport) run(command *cobra.Command, path, file string) error {
@@ -109,7 +108,7 @@ func (job *userImport) run(command *cobra.Command, path, file string) error {
 	if err != nil {
 		return err
 	}
-	command.PrintErrf("Imported %d user(s) into %s.\n", len(imported), path)
+	command.PrintErrf("Imported %s into %s.\n", counted(len(imported), "user"), path)
 	if fleet {
 		command.PrintErrln("So that this many can log in at once, their hashes have the low cost, which suits long random passwords.\nIf people chose them, import again with --update --cost high.")
 	}

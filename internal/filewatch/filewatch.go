@@ -106,7 +106,7 @@ func (f *file) look() {
 		return
 	}
 	f.settled = nil
-	old := time.Since(info.ModTime()).Abs() > coarsestClock
+	old := time.Since(info.ModTime()) > coarsestClock
 	opened, err := os.Open(f.path)
 	if os.IsPermission(err) {
 		f.digest = digest{}

@@ -3,9 +3,11 @@
 package certificatetest
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -19,7 +21,7 @@ import (
 type Pair struct {
 	Certificate            *x509.Certificate
 	CertificatePEM, KeyPEM []byte
-	key                    *ecdsa.PrivateKey
+	key                    crypto.Signer
 }
 
 // NewAuthority returns a self-signed authority.
@@ -33,9 +35,11 @@ func AsAuthority(template *x509.Certificate) {
 	template.KeyUsage = x509.KeyUsageCertSign | x509.KeyUsageCRLSign
 }
 
+// WithRSA makes Issue use a key of 2,048 bits, which is slow to make, in the place of P-256.
+func WithRSA(template *x509.Certificate) { template.PublicKeyAlgorithm = x509.RSA }
+
 // Issue returns a pair with the subject CN=name, good for a client and for a server on loopback.
 func (authority *Pair) Issue(name string, changes ...func(*x509.Certificate)) *Pair {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: name},
 		NotBefore:   time.Now().Add(-time.Hour),
@@ -47,6 +51,10 @@ func (authority *Pair) Issue(name string, changes ...func(*x509.Certificate)) *P
 	}
 	for _, change := range changes {
 		change(template)
+	}
+	var key crypto.Signer = must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	if template.PublicKeyAlgorithm == x509.RSA {
+		key = must(rsa.GenerateKey(rand.Reader, 2048))
 	}
 	if authority == nil {
 		authority = &Pair{Certificate: template, key: key}

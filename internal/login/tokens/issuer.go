@@ -131,10 +131,9 @@ func (issuer *Issuer) takeWaiters() []func(error) {
 func (issuer *Issuer) follow(ctx context.Context) {
 	for reached, first := false, true; ctx.Err() == nil; first = false {
 		waiters := issuer.takeWaiters()
-		err := issuer.fetch(ctx)
-		for _, waiter := range waiters {
-			waiter(err)
-		}
+		bounded, cancel := context.WithTimeout(ctx, fetchTimeout)
+		err := issuer.fetch(bounded)
+		cancel()
 		next, keys := refreshPeriod, len(issuer.published.Load().keys)
 		if err != nil {
 			next = retryPeriod
@@ -145,6 +144,9 @@ func (issuer *Issuer) follow(ctx context.Context) {
 			issuer.log.Info("fetched a token issuer's keys", "keys", keys)
 		}
 		reached = err == nil
+		for _, waiter := range waiters {
+			waiter(err)
+		}
 		// The first login may well come while the first fetch is under way, and should not have to wait.
 		if !first {
 			sleep(ctx, minFetchGap, nil)
@@ -162,8 +164,6 @@ func sleep(ctx context.Context, length time.Duration, wake <-chan struct{}) {
 }
 
 func (issuer *Issuer) fetch(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
-	defer cancel()
 	var fresh published
 	if err := issuer.get(ctx, strings.TrimSuffix(issuer.Settings.Issuer, "/")+"/.well-known/openid-configuration", &fresh.endpoints); err != nil {
 		return err

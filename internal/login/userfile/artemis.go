@@ -1,6 +1,7 @@
 package userfile
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
@@ -87,6 +88,6 @@ func parseProperties(content []byte) (*properties.Properties, error) {
 	if utf8.Valid(content) {
 		loader.Encoding = properties.UTF8
 	}
-	// Without its end, a last line that has only a key is an error.
-	return loader.LoadBytes(append(slices.Clip(content), '\n'))
+	// The loader continues no line that ends in CRLF, and needs an end to a last line that has only a key.
+	return loader.LoadBytes(append(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), '\n'))
 }
