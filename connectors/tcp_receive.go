@@ -138,6 +138,8 @@ func (r *tcpReceiver) linkOptions() *amqp.ReceiverOptions {
 	}
 	if r.options.Durable {
 		link.SourceDurability, link.SourceExpiryPolicy = amqp.DurabilityUnsettledState, amqp.ExpiryPolicyNever
+		// go-amqp would drop the error of a refused Unsubscribe.
+		link.Properties = map[string]any{"trivium:end-if-refused": true}
 	}
 	if r.options.Shared {
 		link.SourceCapabilities = append(link.SourceCapabilities, "shared")
@@ -191,6 +193,9 @@ func (r *tcpReceiver) Unsubscribe(ctx context.Context) error {
 		defer r.finish()
 		return struct{}{}, attached.link.Close(context.Background())
 	}, nil)
+	if ended, is := errors.AsType[*amqp.SessionError](err); is && ended.RemoteErr != nil {
+		err = ended.RemoteErr
+	}
 	return fromAMQP(err)
 }
 

@@ -133,6 +133,7 @@ func (c *amqpClient) subscribe(wanted reading) (err error) {
 	}
 	if wanted.durable {
 		options.SourceDurability, options.SourceExpiryPolicy = amqp.DurabilityUnsettledState, amqp.ExpiryPolicyNever
+		options.Properties = map[string]any{"trivium:end-if-refused": true}
 	}
 	if wanted.shared {
 		options.SourceCapabilities = append(options.SourceCapabilities, "shared")

@@ -47,7 +47,7 @@ func newConnection(broker *core.Broker, clientID string) *connection {
 	}
 	options.Kill = func(reason error) {
 		go opened.end(fmt.Errorf("%w by the broker: %w", connectors.ErrClosed, publicError(reason)),
-			!errors.Is(reason, core.ErrLoginEnded) && !errors.Is(reason, core.ErrEvicted))
+			!errors.Is(reason, core.ErrLoginEnded) && !errors.Is(reason, core.ErrEvicted) && !errors.Is(reason, core.ErrStopped))
 	}
 	opened.client = broker.Connect(options)
 	opened.client.Identify(clientID)

@@ -14,12 +14,16 @@ import (
 // serves clients that cannot drain, such as go-amqp.
 const detachAtEndProperty = "trivium:detach-at-end"
 
+// endIfRefusedProperty asks that a refused unsubscribe end the link's session. It
+// serves clients that ignore the error in the answer to their detach, such as go-amqp.
+const endIfRefusedProperty = "trivium:end-if-refused"
+
 // consumer is a link on which the client receives messages.
 type consumer struct {
 	*link
 	core *core.Consumer
 
-	presettled, browses, detachAtEnd bool
+	presettled, browses, detachAtEnd, endIfRefused bool
 	// typed marks a source that states its kind, as every one from JMS does.
 	typed           bool
 	maxMessageBytes uint64
@@ -38,7 +42,7 @@ type consumer struct {
 func (link *link) startConsumer(request *wire.Attach) error {
 	consumer := &consumer{
 		link: link, presettled: request.SendMode == wire.SendSettled, maxMessageBytes: request.MaxMessageBytes,
-		recovered: request.Source == nil,
+		recovered: request.Source == nil, endIfRefused: request.Properties.Get(endIfRefusedProperty) == true,
 	}
 	find := link.source
 	if consumer.recovered {
@@ -164,7 +168,11 @@ func (consumer *consumer) Detached(ending engine.Ending) {
 		if err != nil {
 			failure = refusal(err)
 		}
-		consumer.transport.Detach(true, failure)
+		if failure != nil && consumer.endIfRefused {
+			consumer.transport.Session().End(failure)
+		} else {
+			consumer.transport.Detach(true, failure)
+		}
 	})
 	consumer.release()
 }

@@ -23,6 +23,7 @@ var conditions = []struct {
 	{core.ErrTooLarge, wire.MessageSizeExceeded},
 	{core.ErrForbidden, wire.UnauthorizedAccess},
 	{access.ErrRefused, wire.UnauthorizedAccess},
+	{core.ErrStopped, wire.ConnectionForced},
 	{access.ErrBusy, wire.ConnectionForced},
 }
 

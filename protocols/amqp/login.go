@@ -173,7 +173,7 @@ func (connection *connection) kill(reason error) {
 	switch {
 	case errors.Is(reason, core.ErrLoginEnded):
 		condition, connection.dismissed = wire.UnauthorizedAccess, true
-	case errors.Is(reason, core.ErrEvicted):
+	case errors.Is(reason, core.ErrEvicted), errors.Is(reason, core.ErrStopped):
 		condition, connection.dismissed = wire.ConnectionForced, true
 	}
 	connection.engine.Close(wire.Errorf(condition, "%v", reason))

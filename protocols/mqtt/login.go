@@ -64,6 +64,8 @@ func (c *connection) logIn(connect *packet.Connect) error {
 			c.fail(refusal(wrong, "%v", err))
 		case errors.Is(err, access.ErrBusy):
 			c.fail(refusal(packet.ServerBusy, "%v", err))
+		case errors.Is(err, core.ErrStopped):
+			c.fail(refusal(packet.ServerUnavailable, "%v", err))
 		default:
 			c.fail(err)
 		}
@@ -122,6 +124,8 @@ func (c *connection) kill(reason error) {
 	code := packet.AdministrativeAction
 	if errors.Is(reason, core.ErrLoginEnded) {
 		code = packet.NotAuthorized
+	} else if errors.Is(reason, core.ErrStopped) {
+		code = packet.ServerShuttingDown
 	}
 	c.fail(refusal(code, "%v", reason))
 }

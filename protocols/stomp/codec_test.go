@@ -126,7 +126,7 @@ func FuzzCodec(f *testing.F) {
 			wantLines = 9
 		}
 		for _, version := range []frame.Version{frame.V10, frame.V11, frame.V12} {
-			receiver := &session{parser: frame.Parser{Version: version}}
+			receiver := &session{transport: new(wire), parser: frame.Parser{Version: version}}
 			to := &subscription{opening: []byte("MESSAGE\nsubscription:1\ndestination:q")}
 			written := append(receiver.appendMessageHead(nil, to, core.Delivery{Envelope: wrapped}, head, noLength), 0)
 			all := (&wire{output: written}).frames(t)

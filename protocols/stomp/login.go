@@ -74,6 +74,6 @@ func (session *session) catchUp() bool {
 // kill is the core's call.
 func (session *session) kill(reason error) {
 	// The messages that it holds are not at fault.
-	session.orderly = session.orderly || errors.Is(reason, core.ErrLoginEnded) || errors.Is(reason, core.ErrEvicted)
+	session.orderly = session.orderly || errors.Is(reason, core.ErrLoginEnded) || errors.Is(reason, core.ErrEvicted) || errors.Is(reason, core.ErrStopped)
 	session.abandon(reason)
 }
