@@ -62,7 +62,7 @@ func jaasTokens(name, text string) (tokens []*element) {
 		switch {
 		case strings.TrimSpace(token) == "" || len(token) > 1 && token[0] == '/':
 			place.Line += strings.Count(token, "\n")
-		case len(token) == 1 && strings.Contains(`{};="/`, token):
+		case len(token) == 1 && strings.ContainsAny(token, `{};="/`):
 			tokens = append(tokens, &element{Place: place, name: token})
 		case token[0] == '"':
 			tokens = append(tokens, &element{Place: place, text: jaasEscapes.Replace(token[1 : len(token)-1])})
