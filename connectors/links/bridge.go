@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/trivium-mq/trivium/core"
@@ -40,6 +41,22 @@ type bridge struct {
 	problem atomic.Pointer[string]
 }
 
+// CheckConfig checks what the settings cannot: the bridges' filters and addresses.
+func CheckConfig(config *settings.Config) error {
+	for index, given := range config.Bridges {
+		fault := func(key string, err error) error {
+			return &settings.Error{Path: fmt.Sprintf("bridges[%d].%s", index, key), Err: err}
+		}
+		if _, err := selector.Parse(cmp.Or(strings.TrimSpace(given.Filter), "TRUE")); err != nil {
+			return fault("filter", err)
+		}
+		if wildcard.IsPattern(given.ForwardingAddress) {
+			return fault("forwarding-address", fmt.Errorf("%q has a wildcard, so it cannot be sent to", given.ForwardingAddress))
+		}
+	}
+	return nil
+}
+
 func (links *Links) connectors(names []string) (named []settings.Connector) {
 	all := links.broker.Config().Connectors
 	for _, name := range names {
@@ -50,16 +67,13 @@ func (links *Links) connectors(names []string) (named []settings.Connector) {
 	return named
 }
 
-func (links *Links) startBridges() error {
+func (links *Links) startBridges() {
 	links.Serve(bridgeService, links.acceptBridge)
-	for index, given := range links.broker.Config().Bridges {
+	for _, given := range links.broker.Config().Bridges {
 		started := &bridge{links: links, terms: bridgeTerms{
 			Name: given.Name, Inbound: given.Inbound, Queue: given.QueueName, Filter: given.Filter, Address: given.ForwardingAddress,
 			RoutingType: given.RoutingType, AtLeastOnce: !*cmp.Or(given.UseDuplicateDetection, new(true)),
 		}}
-		if _, err := selector.Parse(cmp.Or(given.Filter, "TRUE")); err != nil {
-			return &settings.Error{Path: fmt.Sprintf("bridges[%d].filter", index), Err: err}
-		}
 		// Nothing in the terms can fail to encode.
 		hello, _ := json.Marshal(started.terms)
 		started.dialer = links.Dial(Dial{
@@ -68,7 +82,6 @@ func (links *Links) startBridges() error {
 		})
 		links.broker.AddLinks(started.describe)
 	}
-	return nil
 }
 
 func (bridge *bridge) setProblem(problem string) { bridge.problem.Store(&problem) }

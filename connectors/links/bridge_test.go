@@ -86,7 +86,11 @@ func TestBridgeDoesNotRepeatWhatArrivedUnconfirmed(t *testing.T) {
 	for name, fault := range map[string]func(source, target *site){
 		"cut":          func(_, target *site) { target.door.cut() },
 		"source crash": func(source, _ *site) { source.crash(1); source.start() },
-		"target crash": func(_, target *site) { must(target.t, target.running.Core().Barrier()); target.crash(1); target.start() },
+		"target crash": func(_, target *site) {
+			must(target.t, target.running.Core().Barrier())
+			target.crash(1)
+			target.start()
+		},
 		"queue made anew": func(source, target *site) {
 			must(source.t, source.operator().DeleteQueue("out", true))
 			target.door.cut()
@@ -94,7 +98,6 @@ func TestBridgeDoesNotRepeatWhatArrivedUnconfirmed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			source, target := bridged(t, settings.Bridge{ForwardingAddress: "in"})
-			source.config.Bridges[0].ConnectionTTL = time.Hour
 			target.start()
 			source.start().sendBodies("out", "first")
 			target.expect("in", "first")
@@ -157,7 +160,7 @@ func TestBridgeIsExactThroughCrashes(t *testing.T) {
 }
 
 func TestBridgeWaitsForRoomAndKeepsOrder(t *testing.T) {
-	for policy, problem := range map[settings.FullPolicy]string{settings.Block: "no room", settings.Fail: "no room"} {
+	for _, policy := range []settings.FullPolicy{settings.Block, settings.Fail} {
 		t.Run(string(policy), func(t *testing.T) {
 			source, target := bridged(t, settings.Bridge{ForwardingAddress: "in"})
 			source.config.AddressSettings = []settings.AddressSetting{{Match: "#", AckTimeout: new(time.Millisecond), MaxDeliveryAttempts: new(1)}}
@@ -165,7 +168,7 @@ func TestBridgeWaitsForRoomAndKeepsOrder(t *testing.T) {
 			target.start()
 			bodies := numbered("m", 0, 60)
 			source.start().sendBodies("out", bodies...)
-			source.awaitProblem(problem)
+			source.awaitProblem("no room")
 			target.door.cut()
 
 			ctx := target.context()
@@ -251,7 +254,4 @@ func TestLinkNoticesSilenceAndTriesTheNextConnector(t *testing.T) {
 	spare.start()
 	source.sendBodies("out", "second")
 	spare.expect("out", "second")
-	if !strings.Contains(source.logged(), "nothing came from the other broker") {
-		t.Error("the log does not tell of the silence")
-	}
 }

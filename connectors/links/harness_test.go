@@ -31,7 +31,7 @@ import (
 )
 
 var (
-	quick  = settings.Retry{RetryInterval: 2 * time.Millisecond, MaxRetryInterval: 20 * time.Millisecond}
+	quick  = settings.Retry{RetryInterval: 2 * time.Millisecond, MaxRetryInterval: 20 * time.Millisecond, ConnectionTTL: time.Hour}
 	secret = settings.Secret{Value: "open sesame"}
 )
 

@@ -4,11 +4,14 @@
 package links
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+
+	"github.com/google/uuid"
 
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/envelope"
@@ -32,6 +35,8 @@ type Links struct {
 	linker   protocols.Linker
 	log      *slog.Logger
 	receipts receipts
+	// run tells this start of the broker from every other.
+	run string
 
 	stopping context.Context //nolint:containedctx // It is the lifetime of the links, not of a call.
 	stop     context.CancelFunc
@@ -50,9 +55,9 @@ var errStopping = errors.New("the broker is shutting down")
 func Start(options Options) (*Links, error) {
 	links := &Links{
 		broker: options.Broker, store: options.Store, codecs: options.Codecs, log: options.Broker.Log().With("component", "links"),
-		services: map[string]func(*Peer) (Handler, error){}, claims: map[string]bool{},
+		services: map[string]func(*Peer) (Handler, error){}, claims: map[string]bool{}, run: uuid.NewString(),
 	}
-	if err := links.receipts.load(links.broker); err != nil {
+	if err := cmp.Or(links.store.loadErr, links.receipts.load(links.broker)); err != nil {
 		return nil, err
 	}
 	links.stopping, links.stop = context.WithCancel(context.Background())
@@ -62,11 +67,10 @@ func Start(options Options) (*Links, error) {
 			linker.AcceptPipes(links.accept)
 		}
 	}
-	for _, start := range [...]func() error{links.startBridges, links.startMirrors} {
-		if err := start(); err != nil {
-			links.Close()
-			return nil, err
-		}
+	links.startBridges()
+	if err := links.startMirrors(); err != nil {
+		links.Close()
+		return nil, err
 	}
 	return links, nil
 }

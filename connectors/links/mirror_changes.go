@@ -1,0 +1,220 @@
+package links
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/store"
+)
+
+// clusterPrefix starts the names of a cluster's own queues, which mean nothing elsewhere.
+const clusterPrefix = "$cluster."
+
+// changes is what one mirror has yet to tell its target. It is no log: it says only
+// where in each queue to look, and the queue itself says what is there by then.
+type changes struct {
+	// mutex is the tracked store's.
+	mutex  *sync.Mutex
+	filter []string
+	news   chan struct{}
+
+	byName map[string]*changedQueue
+	byID   map[store.QueueID]*changedQueue
+	// lagging holds the queues of which the target does not know all, and due those of them that wait for a worker.
+	lagging map[*changedQueue]struct{}
+	due     []*changedQueue
+}
+
+type changedQueue struct {
+	name string
+	// id is zero once the queue is deleted.
+	id store.QueueID
+	// taken is with a worker, and waiting has come since.
+	taken, waiting work
+	// claimed lasts from being due until the worker has finished, or rested after a failure.
+	claimed bool
+	problem string
+
+	// These belong to the worker. newestID is the highest that the target was told of.
+	newestID uint64
+	pause    time.Duration
+}
+
+// work is some of a queue's changes.
+type work struct {
+	spans spans
+	// count is no less than the number of messages and acks that the target lacks.
+	count int64
+	// since is zero if there is none.
+	since time.Time
+	// whole says that count includes every message of the queue.
+	whole bool
+}
+
+func newChanges(mutex *sync.Mutex, filter []string) *changes {
+	return &changes{
+		mutex: mutex, filter: filter, news: make(chan struct{}, 1),
+		byName: map[string]*changedQueue{}, byID: map[store.QueueID]*changedQueue{}, lagging: map[*changedQueue]struct{}{},
+	}
+}
+
+func (all *changes) wants(name, address string) bool {
+	narrowed, included := false, false
+	for _, rule := range all.filter {
+		if prefix, excludes := strings.CutPrefix(rule, "!"); !excludes {
+			narrowed, included = true, included || strings.HasPrefix(address, prefix)
+		} else if strings.HasPrefix(address, prefix) {
+			return false
+		}
+	}
+	return (included || !narrowed) && !strings.HasPrefix(name, clusterPrefix)
+}
+
+// note follows a batch. Its caller holds the lock, as does that of each method that does not take it.
+func (all *changes) note(batch *store.Batch) {
+	for _, record := range batch.Records {
+		switch q := all.byName[record.Key]; {
+		case record.Space != store.QueueSpace:
+		case record.Value != nil:
+			if stored, err := core.ParseStoredQueue(record.Key, record.Value); err == nil {
+				all.define(record.Key, stored)
+			}
+		case q != nil:
+			delete(all.byID, q.id)
+			q.id = 0
+			all.markWhole(q, 0)
+		}
+	}
+	for index := range batch.Messages {
+		for _, placed := range batch.Messages[index].Placements {
+			all.mark(placed.Position)
+		}
+	}
+	for _, removed := range batch.Removals {
+		all.mark(removed)
+	}
+}
+
+func (all *changes) named(name string) *changedQueue {
+	if all.byName[name] == nil {
+		all.byName[name] = &changedQueue{name: name}
+	}
+	return all.byName[name]
+}
+
+func (all *changes) define(name string, stored core.StoredQueue) {
+	if all.byID[stored.ID] == nil && all.wants(name, stored.Address) {
+		q := all.named(name)
+		q.id, all.byID[stored.ID] = stored.ID, q
+		all.markWhole(q, 0)
+	}
+}
+
+func (all *changes) mark(changed store.Position) {
+	if q := all.byID[changed.Queue]; q != nil {
+		q.waiting.spans.add(changed.Key)
+		q.waiting.count++
+		all.list(q)
+	}
+}
+
+func (all *changes) markWhole(q *changedQueue, messages int64) {
+	q.waiting.spans, q.waiting.whole = spans{everything}, true
+	q.waiting.count += messages
+	all.list(q)
+}
+
+func (all *changes) list(q *changedQueue) {
+	if q.waiting.since.IsZero() {
+		q.waiting.since, all.lagging[q] = time.Now(), struct{}{}
+	}
+	if !q.claimed {
+		q.claimed, all.due = true, append(all.due, q)
+		all.signal()
+	}
+}
+
+func (all *changes) signal() {
+	select {
+	case all.news <- struct{}{}:
+	default:
+	}
+}
+
+// doubt locks, and has every queue compared in full.
+func (all *changes) doubt(summaries map[store.QueueID]store.Summary) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	for id, q := range all.byID {
+		messages := int64(0)
+		for _, rank := range summaries[id].Ranks {
+			messages += rank.Count
+		}
+		// What is counted already is among those messages, or is an ack.
+		all.markWhole(q, max(messages-q.waiting.count, 0))
+	}
+}
+
+// take locks, and returns the queue that has waited longest, if any, with its spans in order.
+func (all *changes) take() (q *changedQueue, taken work) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	if len(all.due) == 0 {
+		all.due = nil
+		return nil, taken
+	}
+	q, all.due = all.due[0], all.due[1:]
+	q.taken, q.waiting = q.waiting, work{}
+	q.taken.spans = q.taken.spans.joined(maxSpans)
+	return q, q.taken
+}
+
+// advance locks, and notes that some messages are safe on the target.
+func (all *changes) advance(q *changedQueue, messages int) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	q.taken.count, q.problem = max(q.taken.count-int64(messages), 1), ""
+}
+
+// giveBack locks, and has what a worker could not do wait again.
+func (all *changes) giveBack(q *changedQueue, left spans, problem string) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	q.waiting.spans.addAll(left...)
+	q.waiting.count += q.taken.count
+	q.waiting.since, q.taken, q.problem = q.taken.since, work{}, problem
+}
+
+// finish locks, and ends a worker's turn.
+func (all *changes) finish(q *changedQueue) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	if !q.taken.since.IsZero() {
+		q.problem = ""
+	}
+	if q.taken, q.claimed = (work{}), false; !q.waiting.since.IsZero() {
+		all.list(q)
+		return
+	}
+	if delete(all.lagging, q); q.id == 0 {
+		delete(all.byName, q.name)
+	}
+}
+
+// lag locks. The problem is that of one queue, if any has one.
+func (all *changes) lag() (count int64, age time.Duration, problem string) {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	now := time.Now()
+	for q := range all.lagging {
+		for _, part := range slices.DeleteFunc([]*work{&q.taken, &q.waiting}, func(part *work) bool { return part.since.IsZero() }) {
+			// A queue that was made or deleted is a change too.
+			count, age = count+max(part.count, 1), max(age, now.Sub(part.since))
+		}
+		problem = max(problem, q.problem)
+	}
+	return count, age, problem
+}

@@ -1,0 +1,109 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/trivium-mq/trivium/core/envelope"
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store"
+)
+
+// StoredQueue is a durable queue as a mirror sees it.
+type StoredQueue struct {
+	ID      store.QueueID
+	Address string
+	// Definition is the value of its record in store.QueueSpace.
+	Definition []byte
+}
+
+// ParseStoredQueue reads a record of store.QueueSpace.
+func ParseStoredQueue(name string, value []byte) (StoredQueue, error) {
+	defined, err := parseDefinition(name, value)
+	return StoredQueue{defined.ID, defined.Address, value}, err
+}
+
+// FindStoredQueue looks a durable queue up by its plain name.
+func (b *Broker) FindStoredQueue(name string) (_ StoredQueue, found bool) {
+	q := b.registry.named(name)
+	if q == nil || !q.Durable {
+		return StoredQueue{}, false
+	}
+	q.lock()
+	defer q.unlock()
+	return StoredQueue{q.ID, q.Address, q.record().Value}, true
+}
+
+// Likeness says how a queue here stands to another broker's of the same name.
+type Likeness uint8
+
+// Alike queues have the same address, routing type and filter.
+const (
+	Created Likeness = iota
+	Alike
+	Unlike
+)
+
+// ProvideCopy returns the queue that takes the copies from another broker's, and
+// creates it, whatever the settings for auto-creation, if there is none.
+func (b *Broker) ProvideCopy(name string, definitionThere []byte) (store.QueueID, Likeness, error) {
+	defined, err := parseDefinition(name, definitionThere)
+	if err = cmp.Or(err, checkName(name), checkAddressName(defined.Address)); err != nil {
+		return 0, 0, err
+	}
+	r := &b.registry
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	q, likeness := r.queues[name], Alike
+	switch a := r.addresses[defined.Address]; {
+	case !b.persistent || q != nil && !q.Durable || a != nil && a.owner != nil:
+		return 0, 0, fmt.Errorf("%w: queue %.200q cannot be durable on the mirror", ErrWrongType, name)
+	case q == nil:
+		defined.ID, defined.Name, defined.Paused, defined.Expiring = 0, name, false, false
+		if defined.Subscription {
+			defined.Lifetime = Durable
+		}
+		if err = r.checkRoom(len(r.queues), "queues"); err == nil {
+			q, err = r.addQueue(defined, settings.Queue{})
+		}
+		if likeness = Created; err != nil {
+			return 0, 0, err
+		}
+	case q.Address != defined.Address || q.Multicast != defined.Multicast || q.Filter != defined.Filter:
+		likeness = Unlike
+	}
+	q.lock()
+	defer q.unlock()
+	// It must not be auto-deleted under the copies that are about to come.
+	q.idle = idleness{}
+	return q.ID, likeness, nil
+}
+
+// DeleteCopy deletes a queue that ProvideCopy created, unless it has found a use of its own.
+func (b *Broker) DeleteCopy(name string, id store.QueueID) {
+	r := &b.registry
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if q := r.queues[name]; q != nil && q.ID == id && !q.configured {
+		r.deleteQueueIf(q, func() bool { return q.total+q.schedule.count == 0 && q.hasNoConsumers() })
+	}
+}
+
+// PlaceCopies adds messages to one queue as they are, with no routing and no stamps
+// but a new id, and waits until they are safe.
+func (b *Broker) PlaceCopies(name string, id store.QueueID, copies []*envelope.Envelope) error {
+	q := b.registry.named(name)
+	if q == nil || q.ID != id {
+		return fmt.Errorf("%w: queue %.200q was deleted", ErrNotFound, name)
+	}
+	if action, cause := q.address.pressure(); action != "" {
+		return q.address.fullError(cmp.Or(cause, "global-max-size"))
+	}
+	placing := b.newPlan()
+	for _, one := range copies {
+		one.ID, one.Durable = b.lastMessageID.Add(1), true
+		placing.hold(one)
+		placing.assign(placing.addMessage(one), q, nil)
+	}
+	return placing.executeAndWait()
+}
