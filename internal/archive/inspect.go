@@ -58,7 +58,7 @@ func (d Directory) read(use func(source) (Totals, error)) (Findings, error) {
 	inspection, err := journal.Inspect(filepath.Join(d.Path, journalName))
 	switch {
 	case errors.Is(err, filesystem.ErrLocked):
-		return Findings{}, fmt.Errorf("%s is in use: %w; stop its broker first, or take a copy with trivium data backup", d.Path, err)
+		return Findings{}, fmt.Errorf("%s is in use; stop its broker first, or take a copy with trivium data backup", d.Path)
 	case errors.Is(err, fs.ErrNotExist):
 		return Findings{}, fmt.Errorf("%s has no journal; name the broker's data directory, the one that has a folder %q", d.Path, journalName)
 	case err != nil:

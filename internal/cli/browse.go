@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -167,6 +166,6 @@ func (b *browseOutput) end(more bool) {
 	case b.count == 0:
 		b.out.line("No messages.")
 	case more:
-		b.out.paragraph("", "", faint, fmt.Sprintf("These are the first %s; --limit 0 shows all.", number(b.count)))
+		b.out.paragraph("", "", faint, "There may be more; --limit 0 shows all.")
 	}
 }

@@ -20,6 +20,7 @@ import (
 
 const (
 	apiPrefix = "/api/v1"
+	linesType = "application/x-ndjson"
 	// pageItems is the most that the API gives in one page.
 	pageItems = 10_000
 	// maxAnswerBytes is far above the largest page.
@@ -104,6 +105,10 @@ func (c *client) do(request *http.Request) (*http.Response, error) {
 		return nil, c.unreachable(err)
 	}
 	if response.StatusCode/100 == 2 {
+		// Work on a queue may rightly wait for long, such as for room in an address.
+		if request.Header.Get("Accept") != linesType {
+			response.Body = patientBody{response.Body, c.timeout}
+		}
 		return response, nil
 	}
 	defer response.Body.Close()
@@ -122,9 +127,27 @@ func (c *client) do(request *http.Request) (*http.Response, error) {
 	return nil, withStatus(exitUnreachable, err)
 }
 
+// patientBody gives up on a broker that stops in the middle of an answer.
+type patientBody struct {
+	io.ReadCloser
+	patience time.Duration
+}
+
+func (b patientBody) Read(target []byte) (int, error) {
+	timer := time.AfterFunc(b.patience, func() { _ = b.Close() })
+	read, err := b.ReadCloser.Read(target)
+	if !timer.Stop() && !errors.Is(err, io.EOF) {
+		err = withStatus(exitUnreachable, fmt.Errorf("the broker has sent nothing for %s; raise --timeout, or see its log", b.patience))
+	}
+	return read, err
+}
+
 func (c *client) unreachable(err error) error {
 	if c.ctx.Err() != nil {
 		return c.ctx.Err()
+	}
+	if errors.As(err, new(statusError)) {
+		return err
 	}
 	if outer, ok := errors.AsType[*url.Error](err); ok {
 		err = outer.Err

@@ -150,12 +150,12 @@ func createCommand() *cobra.Command {
 
 func deleteCommand() *cobra.Command {
 	var force bool
-	command := &cobra.Command{Use: "delete QUEUE", Short: "Delete a queue with its messages"}
+	command := &cobra.Command{Use: "delete QUEUE", Short: "Delete a queue"}
 	onQueue(command, func(broker *client, out *printer, arguments []string) error {
 		name := arguments[0]
 		err := confirm(command, func() (string, error) {
 			var queue report.Queue
-			if err := broker.get(queueRoute(name, ""), &queue); err != nil || queue.Messages == 0 {
+			if err := broker.get(queueRoute(name, ""), &queue); err != nil || queue.Messages == 0 || !force {
 				return "", err
 			}
 			return fmt.Sprintf("Delete queue %s and its %s?", name, counted(queue.Messages, "message")), nil
@@ -168,7 +168,7 @@ func deleteCommand() *cobra.Command {
 		}
 		return out.result(map[string]any{"queue": name, "deleted": true}, "Deleted queue %s.", name)
 	})
-	command.Flags().BoolVar(&force, "force", false, "delete it even if it is in use")
+	command.Flags().BoolVar(&force, "force", false, "delete it even if it has messages or consumers")
 	addYesFlag(command)
 	return command
 }

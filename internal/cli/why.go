@@ -30,22 +30,15 @@ func whyCommand() *cobra.Command {
 }
 
 func printWhy(out *printer, why report.Why) {
-	out.paragraph(bold, why.Queue.Name, faint, "  "+kindOfQueue(why.Queue))
-	out.paragraph("", "", "", contentOfQueue(why.Queue))
-	out.line("")
-	if len(why.Causes) == 0 {
-		out.paragraph("", "", green, why.Summary)
-		return
-	}
-	// A summary that only repeats the first cause would be read twice.
-	if !strings.Contains(why.Causes[0].Text, strings.TrimSuffix(why.Summary, ".")) {
-		out.paragraph("", "", bold, why.Summary)
+	// The answer about an address has no queue.
+	if why.Queue.RoutingType != "" {
+		out.paragraph(bold, why.Queue.Name, faint, "  "+kindOfQueue(why.Queue))
+		out.paragraph("", "", "", contentOfQueue(why.Queue))
 		out.line("")
 	}
+	out.paragraph("", "", bold, why.Summary)
 	for index, cause := range why.Causes {
-		if index > 0 {
-			out.line("")
-		}
+		out.line("")
 		printCause(out, fmt.Sprintf("%d. ", index+1), cause)
 	}
 }
@@ -54,10 +47,7 @@ func printCause(out *printer, label string, cause report.Cause) {
 	detail := func(name string, look style, text string) {
 		out.paragraph(faint, fmt.Sprintf("%*s%-5s", len(label), "", name), look, text)
 	}
-	out.paragraph(yellow, label, yellow, cause.Text)
-	if cause.Seconds >= 1 {
-		detail("For", "", duration(cause.Seconds))
-	}
+	out.paragraph(yellow, label, "", cause.Text)
 	name := "Who"
 	for index, holder := range cause.Connections {
 		if index == shownConnections {

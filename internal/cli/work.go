@@ -47,7 +47,7 @@ func (s *selection) addFlags(command *cobra.Command) {
 // work has the broker do something long, and follows its progress. After a failure
 // it says how far the work came.
 func (c *client) work(command *cobra.Command, label string, to route, value any) (done report.Progress, err error) {
-	body, err := c.open(http.MethodPost, to, value, "application/x-ndjson")
+	body, err := c.open(http.MethodPost, to, value, linesType)
 	if err != nil {
 		return done, err
 	}
