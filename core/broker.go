@@ -57,7 +57,9 @@ type Broker struct {
 	flow       flow
 	duplicates duplicates
 	peers      peers
-	drops      [dropCauses]atomic.Int64
+	// remote is nil unless the broker is a node of a cluster.
+	remote *Remote
+	drops  [dropCauses]atomic.Int64
 	// retired adds up the counters of deleted queues. The registry's lock guards it.
 	retired   report.Counters
 	startedAt time.Time
@@ -95,6 +97,7 @@ func Open(options Options) (*Broker, error) {
 	}
 	b.policies.Store(newPolicies(config.AddressSettings))
 	b.guard.Store(newGuard(&config))
+	b.remote = newRemote(b)
 	b.registry.open(b)
 	// Nanoseconds outrun any rate of messages, so no identifier returns after a restart.
 	b.lastMessageID.Store(uint64(time.Now().UnixNano()))

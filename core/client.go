@@ -50,6 +50,8 @@ type Client struct {
 	closed  bool
 	// dirty says that the store has something of this client's that no Sync has covered.
 	dirty bool
+	// announcing says the same of what the other nodes of a cluster must learn.
+	announcing bool
 
 	staged      fifo.List[stagedSend]
 	settlements fifo.List[settlement]
@@ -178,7 +180,7 @@ func (c *Client) Write(records ...store.Record) {
 }
 
 // Sync calls done once all that the client has done is on disk, apart from sends
-// that are blocked. Syncs finish in order.
+// that are blocked, and the rest of a cluster knows of its consumers. Syncs finish in order.
 func (c *Client) Sync(done func(error)) {
 	if !c.closed {
 		c.syncs.Push(&syncPool, syncRequest{done: done})
@@ -192,15 +194,21 @@ func (c *Client) requestBarrier() {
 	if len(syncs) == 0 || syncs[len(syncs)-1].barrier != nil {
 		return
 	}
-	barrier := &completion{finished: !c.dirty && c.unsyncedBytes == 0}
+	barrier := &completion{finished: !c.dirty && !c.announcing && c.unsyncedBytes == 0}
 	for index := len(syncs) - 1; index >= 0 && syncs[index].barrier == nil; index-- {
 		syncs[index].barrier = barrier
 	}
 	if !barrier.finished {
-		c.dirty = false
+		announcing := c.announcing
+		c.dirty, c.announcing = false, false
 		c.broker.store.Apply(new(store.Batch), func(err error) {
 			err = c.broker.storeError(err)
-			c.Post(func() { *barrier = completion{true, err} })
+			finish := func() { c.Post(func() { *barrier = completion{true, err} }) }
+			if announcing {
+				c.broker.remote.whenKnown(finish)
+			} else {
+				finish()
+			}
 		})
 	}
 }

@@ -136,6 +136,9 @@ func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, hand
 	q.resumeAtBookmark(consumer)
 	q.consumers = append(q.consumers, consumer)
 	c.consumers = append(c.consumers, consumer)
+	if q.remote != nil {
+		q.countConsumer(consumer, 1)
+	}
 	if *q.policy().AckTimeout > 0 || *q.policy().SlowConsumerThreshold > 0 {
 		q.wakeAt(q.now)
 	}
@@ -342,6 +345,9 @@ func (c *Consumer) Close(lost bool) {
 	}
 	c.update(func(q *queue) {
 		c.detached = true
+		if q.remote != nil {
+			q.countConsumer(c, -1)
+		}
 		q.refresh(c)
 		q.consumers, q.browsers, q.behind = without(q.consumers, c), without(q.browsers, c), without(q.behind, c)
 		if c.draining {

@@ -100,11 +100,14 @@ func (seen *progress) hasRefused(at place) (refused bool) {
 }
 
 func (c *Consumer) wants(at place, offered *candidate) bool {
-	return !c.hasRefused(at) && offered.matches(c.selector)
+	return !c.hasRefused(at) && offered.matches(c.selector) && (c.queue.remote == nil || c.queue.remote.lets(offered))
 }
 
 // offerAgain tells the consumers that could take it of a message that came back.
 func (q *queue) offerAgain(at place) {
+	if q.remote != nil {
+		q.remote.lookAgain(at)
+	}
 	offered := candidate{envelope: at.slot().envelope}
 	owner, held := q.groupOwner(at, &offered)
 	if held {

@@ -77,6 +77,9 @@ func (q *queue) dispatch() {
 	}
 	q.trim()
 	q.reap()
+	if q.remote != nil {
+		q.stirMover()
+	}
 
 	if q.skipsLeft <= 0 {
 		q.interrupted = true

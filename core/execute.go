@@ -89,9 +89,12 @@ func (p *plan) enqueue(into *target, needsStore bool) {
 				planned.spilled = append(planned.spilled, store.Placement{Position: q.position(one.key)})
 			}
 		} else {
-			content := slot{envelope: sent, share: one.share}
+			content := slot{envelope: sent, share: one.share, attempts: planned.attempts}
 			if stored {
 				content.flags = storedFlag
+			}
+			if planned.redelivered {
+				content.flags |= redeliveredFlag
 			}
 			at := q.add(content)
 			one.key, one.waits = at.ticket().key(), stored || needsStore && (p.atomic || planned.withRecords)
@@ -100,7 +103,7 @@ func (p *plan) enqueue(into *target, needsStore bool) {
 			}
 		}
 		if stored {
-			planned.stored = append(planned.stored, store.Placement{Position: q.position(one.key)})
+			planned.stored = append(planned.stored, store.Placement{Position: q.position(one.key), Attempts: uint32(planned.attempts)})
 		}
 		into.waits = into.waits || one.waits
 	}
@@ -147,6 +150,10 @@ func (p *plan) finish(err error) {
 		into.queue = nil
 	}
 	p.notify()
+	if p.pins != nil {
+		p.pins.Add(-1)
+		p.pins = nil
+	}
 	p.broker.duplicates.settleClaims(p.claims, err == nil)
 	for _, body := range p.holds {
 		body.Release()

@@ -49,7 +49,9 @@ type account struct {
 	pagedBytes, pagedMessages, largeBytes atomic.Int64
 	// unpageable is set by a last-value queue, which needs its messages in memory.
 	unpageable, hasWaiters, overfull atomic.Bool
-	allowance                        allowance
+	// shut is set on the gate at which a cluster holds back the groups that have no home.
+	shut      atomic.Bool
+	allowance allowance
 	// blockedAt is when producers began to wait. The flow's lock guards it.
 	blockedAt int64
 }
@@ -183,6 +185,8 @@ func (a *address) pressure() (action settings.FullPolicy, cause string) {
 	}
 	held := inMemory + paged
 	switch bytes, messages := int64(*rules.MaxSizeBytes), int64(*rules.MaxSizeMessages); {
+	case a.shut.Load():
+		cause = "the cluster's agreement on the home of a group, which needs all its nodes"
 	case bytes >= 0 && held >= max(bytes, 1):
 		cause = "max-size-bytes"
 	case messages >= 0 && a.messages.Load()+a.pagedMessages.Load() >= max(messages, 1):
@@ -205,6 +209,9 @@ func (a *address) withinEvictionAllowance(inMemory int64) bool {
 }
 
 func (a *address) fullError(cause string) error {
+	if a.shut.Load() {
+		return fmt.Errorf("%w: the message has waited too long for %s", ErrFull, cause)
+	}
 	return fmt.Errorf("%w: address %.200q has reached %s", ErrFull, a.name, cause)
 }
 

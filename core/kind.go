@@ -9,8 +9,10 @@ func (c *Client) KindOf(name string) message.Kind {
 	r.mutex.RLock()
 	defer r.mutex.RUnlock()
 	switch a := r.addresses[addressName]; {
-	case err != nil || a == nil:
+	case err != nil:
 		return message.Any
+	case a == nil:
+		return c.broker.remote.kindOf(addressName)
 	case a.owner != nil && a.anycast:
 		return message.TemporaryQueue
 	case a.owner != nil:
@@ -27,5 +29,5 @@ func (c *Client) Unknown(name string) bool {
 	r := &c.broker.registry
 	r.mutex.RLock()
 	defer r.mutex.RUnlock()
-	return err == nil && r.addresses[addressName] == nil && r.queues[addressName] == nil
+	return err == nil && r.addresses[addressName] == nil && r.queues[addressName] == nil && !c.broker.remote.knows(addressName)
 }

@@ -65,6 +65,9 @@ func (c *Client) Assume(identity *access.Identity) error {
 	}
 	c.label.Store(&label{identity.User, known.clientID})
 	if c.options.Kill != nil && !c.listed {
+		if err := c.broker.remote.refusesLogin(identity); err != nil {
+			return err
+		}
 		if err := c.broker.roster.enter(c, identity); err != nil {
 			c.broker.log.Warn("A login was refused, as its user has max-connections", c.logAttributes()...)
 			return err

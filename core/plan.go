@@ -40,12 +40,17 @@ type plan struct {
 	shares   []atomic.Int32
 	scratch  []byte
 	toNotify []*Consumer
+	// pins lets a cluster wait for what was routed before a change.
+	pins *atomic.Int64
 }
 
 type plannedMessage struct {
 	envelope *envelope.Envelope
 	// withRecords keeps the message pending in every queue until its records are safe.
-	withRecords     bool
+	withRecords bool
+	// redelivered and attempts are the past of a message that comes from another queue of a cluster.
+	redelivered     bool
+	attempts        uint16
 	stored, spilled []store.Placement
 }
 
@@ -73,6 +78,9 @@ var planPool = sync.Pool{New: func() any { return &plan{targetIndex: map[*queue]
 func (b *Broker) newPlan() *plan {
 	p, _ := planPool.Get().(*plan)
 	p.broker, p.now = b, time.Now().UnixMilli()
+	if b.remote != nil {
+		p.pins = b.remote.pinRouting()
+	}
 	return p
 }
 
@@ -165,6 +173,9 @@ func (p *plan) place(sent *envelope.Envelope, path *route, mayDrop bool) (placed
 			p.reserve(part.address, sent)
 		}
 		placed = placed || taken
+	}
+	if path.remote != nil {
+		placed = p.placeRemote(&offered, message, path.remote, mayDrop) || placed
 	}
 	return placed
 }

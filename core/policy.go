@@ -39,7 +39,12 @@ func newPolicies(blocks []settings.AddressSetting) *policies {
 	return all
 }
 
-func (b *Broker) policyOf(addressName string) *policy { return b.policies.Load().of(addressName) }
+func (b *Broker) policyOf(addressName string) *policy {
+	if b.remote != nil && isInternal(addressName) {
+		return b.policies.Load().internalPolicy(addressName)
+	}
+	return b.policies.Load().of(addressName)
+}
 
 func (a *address) policy() *policy { return a.rules.Load() }
 

@@ -22,6 +22,8 @@ type queue struct {
 	address *address
 	filter  *selector.Selector
 	traits  traits
+	// remote is nil unless the broker is a node of a cluster.
+	remote *sharedQueue
 	// addressIndex is the queue's index among those of its address. The registry guards it.
 	addressIndex int
 	// configured says that the configuration names the queue.

@@ -173,6 +173,9 @@ func (r *registry) provideQueue(who *access.Identity, addressName, name string, 
 
 // createQueue makes a queue for a client.
 func (r *registry) createQueue(who *access.Identity, defined definition) (*queue, error) {
+	if err := cmp.Or(checkNotInternal(defined.Name), checkNotInternal(defined.Address)); err != nil {
+		return nil, err
+	}
 	// The owner of a temporary topic was permitted when it created that.
 	if a := r.addresses[defined.Address]; a == nil || a.owner == nil {
 		if err := r.broker.permit(who, creation(defined.Durable), defined.Address, defined.Name); err != nil {
@@ -219,6 +222,9 @@ func (r *registry) addQueue(defined definition, configured settings.Queue) (*que
 		a.anycastQueues++
 	}
 	r.queues[q.Name] = q
+	if r.broker.remote != nil {
+		r.broker.remote.added(q)
+	}
 	r.owned[q.Owner]++
 	r.generation.Add(1)
 	return q, nil
@@ -254,6 +260,9 @@ func (r *registry) deleteQueueIf(q *queue, condition func() bool) bool {
 		a.anycast = a.anycastQueues > 0 || a.configured || a.created || !a.multicast
 	}
 	delete(r.queues, q.Name)
+	if q.remote != nil {
+		r.broker.remote.deleted(q)
+	}
 	countDown(r.owned, q.Owner)
 	r.generation.Add(1)
 	return true

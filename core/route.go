@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,6 +32,8 @@ type route struct {
 	missed *tally
 	// gates are the addresses that must have room, those behind diverts included.
 	gates []*address
+	// remote is nil unless a cluster has a say.
+	remote *remoteRoute
 }
 
 // branch is the part of a route's queues that is bound to one address: first the
@@ -54,8 +57,11 @@ func (r *registry) resolve(path *route, who *access.Identity, to message.Destina
 		return nil
 	}
 	path.who, path.to, path.publish, path.generation = who, to, publish, 0
+	if to.Kind == directedKind && r.broker.remote != nil && r.broker.allows(who, access.Manage, access.ManagementAddress, "") {
+		return r.broker.remote.resolveDirected(path)
+	}
 	addressName, queueName, err := parseName(to.Name)
-	if err != nil {
+	if err = cmp.Or(err, checkNotInternal(addressName)); err != nil {
 		return err
 	}
 	if queueName == "" && wildcard.IsPattern(addressName) {
@@ -80,25 +86,30 @@ func (r *registry) resolve(path *route, who *access.Identity, to message.Destina
 // trace fills a route. Unless it may create, it reports false when something is missing.
 func (r *registry) trace(path *route, addressName, queueName string, mayCreate bool) (found bool, err error) {
 	path.reset(addressName, r.broker.policyOf(addressName))
-	a := r.addresses[addressName]
+	a, cluster := r.addresses[addressName], r.broker.remote.sharing(addressName)
 	multicast := r.meansTopic(path.to.Kind, addressName)
 	wanted := reach{anycast: !multicast, multicast: multicast || path.to.Kind == message.Any}
 	switch {
 	case queueName != "":
 		q := r.queues[queueName]
-		if q == nil || q.Address != addressName {
+		if (q == nil || q.Address != addressName) && !cluster.serves(addressName, queueName, multicast, false) {
 			if !mayCreate {
 				return false, nil
 			}
-			if q, err = r.provideQueue(path.who, addressName, queueName, multicast); err != nil {
+			if q, err = r.provideQueue(path.who, addressName, queueName, multicast); err != nil && !cluster.serves(addressName, queueName, multicast, true) {
 				return false, err
 			}
 		}
-		path.addBranch(q.address, []*queue{q}, reach{true, true})
+		if cluster != nil {
+			cluster.addNamed(path, addressName, queueName)
+		} else {
+			path.addBranch(q.address, []*queue{q}, reach{true, true})
+		}
 		path.generation = r.generation.Load()
 		return true, nil
 	case path.publish:
 		wanted = reach{true, true}
+	case cluster.serves(addressName, "", multicast, false):
 	case a == nil && isTemporary(path.to.Kind):
 		return false, errTemporaryGone(addressName)
 	case a != nil && (multicast && a.multicast || !multicast && a.anycastQueues > 0):
@@ -110,10 +121,14 @@ func (r *registry) trace(path *route, addressName, queueName string, mayCreate b
 	default:
 		_, err = r.provideQueue(path.who, addressName, addressName, false)
 	}
-	if err != nil {
+	if err != nil && !cluster.serves(addressName, "", multicast, true) {
 		return false, err
 	}
-	r.addMatches(path, wanted)
+	if cluster != nil {
+		cluster.addMatches(path, wanted)
+	} else {
+		r.addMatches(path, wanted)
+	}
 	if found, err = r.addDiverts(path, mayCreate); found {
 		path.generation = r.generation.Load()
 	}
@@ -130,6 +145,8 @@ func (r *registry) meansTopic(kind message.Kind, addressName string) bool {
 	switch {
 	case a != nil && (kind == message.Any || a.owner != nil):
 		return !a.anycast
+	case a == nil && (kind == message.Any || isTemporaryName(addressName)) && r.broker.remote.kindsOf(addressName) != reach{}:
+		return !r.broker.remote.kindsOf(addressName).anycast
 	case kind == message.Any:
 		return r.broker.policyOf(addressName).DefaultAddressRoutingType == settings.Multicast
 	}
@@ -138,7 +155,7 @@ func (r *registry) meansTopic(kind message.Kind, addressName string) bool {
 
 func (path *route) reset(addressName string, rules *policy) {
 	clear(path.queues)
-	path.address, path.policy, path.own, path.missed = addressName, rules, nil, nil
+	path.address, path.policy, path.own, path.missed, path.remote = addressName, rules, nil, nil, nil
 	path.branches, path.queues, path.gates, path.diverts = path.branches[:0], path.queues[:0], path.gates[:0], nil
 }
 
@@ -146,12 +163,7 @@ func (path *route) reset(addressName string, rules *policy) {
 func (r *registry) addMatches(path *route, wanted reach) {
 	if a := r.addresses[path.address]; a != nil {
 		path.addBranch(a, a.queues, wanted)
-		if path.own = a; !wanted.anycast && a.anycastQueues > 0 {
-			path.missed = &a.missedAnycast
-		} else if !wanted.multicast && a.anycastQueues < len(a.queues) {
-			path.missed = &a.missedMulticast
-		}
-		if a.owner != nil {
+		if path.noteOwn(a, wanted); a.owner != nil {
 			return
 		}
 	}
@@ -161,6 +173,14 @@ func (r *registry) addMatches(path *route, wanted reach) {
 		if !strings.HasPrefix(path.address, "$") || a.name[0] == '$' {
 			path.addBranch(a, a.queues, wanted)
 		}
+	}
+}
+
+func (path *route) noteOwn(a *address, wanted reach) {
+	if path.own = a; !wanted.anycast && a.anycastQueues > 0 {
+		path.missed = &a.missedAnycast
+	} else if !wanted.multicast && a.anycastQueues < len(a.queues) {
+		path.missed = &a.missedMulticast
 	}
 }
 
@@ -223,7 +243,11 @@ func (r *registry) resolveLastResort(path *route, addressName string) error {
 
 // pressure returns the address that blocks or refuses a message on this route, if any.
 func (path *route) pressure() (full *address, action settings.FullPolicy, cause string) {
-	for _, gate := range path.gates {
+	return pressureOn(path.gates)
+}
+
+func pressureOn(gates []*address) (full *address, action settings.FullPolicy, cause string) {
+	for _, gate := range gates {
 		switch gateAction, gateCause := gate.pressure(); gateAction {
 		case settings.Fail:
 			return gate, gateAction, gateCause

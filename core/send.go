@@ -134,7 +134,7 @@ func (pass *routing) route(p *Producer, send *Send) (dealtWith bool) {
 func (pass *routing) admit(p *Producer, send *Send) (outcome result, dealtWith bool) {
 	c := pass.client
 	outcome.tag = send.Tag
-	if full, action, cause := p.route.pressure(); full != nil {
+	if full, action, cause := pressureOn(p.route.gatesFor(c.broker, send.Envelope)); full != nil {
 		if action == settings.Block && p.wait.goOn(c, full, cause) {
 			return outcome, false
 		}
@@ -205,7 +205,9 @@ func (p *plan) accept(c *Client, send *Send, path *route) novelty {
 
 func (p *plan) stamp(c *Client, sent *envelope.Envelope, path *route) {
 	sent.ID, sent.ArrivedAt = p.broker.lastMessageID.Add(1), p.now
-	sent.Address, sent.Sender = path.address, c.sender()
+	if sent.Address = path.address; path.to.Kind != directedKind {
+		sent.Sender = c.sender()
+	}
 	sent.Priority = min(sent.Priority, 9)
 	sent.UntypedIsText = path.policy.UntypedBody == settings.TextBody
 	if delay := *path.policy.ExpiryDelay; delay > 0 && sent.ExpiresAt == 0 {

@@ -119,6 +119,10 @@ func (r *registry) queueFor(c *Client, source Source) (q *queue, filtered bool, 
 		a, addressName, queueName = q.address, q.Address, q.Name
 	}
 	switch {
+	case isInternal(addressName) && !source.Link:
+		err = checkNotInternal(addressName)
+	case r.broker.remote.isDraining() && !source.Link:
+		err = errDraining
 	case a == nil || a.owner == nil:
 		err = r.broker.permit(c.who, reading(source.Browse), addressName, queueName)
 	case a.owner != c || c.who == nil:
@@ -135,6 +139,7 @@ func (r *registry) queueFor(c *Client, source Source) (q *queue, filtered bool, 
 		q, err = r.provideQueue(c.who, addressName, cmp.Or(queueName, addressName), multicast)
 	}
 	c.dirty = c.dirty || err == nil && q.Durable
+	c.announcing = c.announcing || err == nil && q.remote != nil && q.remote.announced && !source.Browse
 	return q, filtered, err
 }
 
@@ -165,7 +170,7 @@ func (r *registry) subscription(c *Client, addressName string, source Source) (*
 		wanted.Name = uuid.NewString()
 	}
 	wanted.Durable = wanted.Lifetime == Durable
-	if err := checkName(wanted.Name); err != nil {
+	if err := cmp.Or(checkName(wanted.Name), r.broker.remote.mayShare(c, wanted.Name)); err != nil {
 		return nil, err
 	}
 	existing := r.queues[wanted.Name]
@@ -177,7 +182,11 @@ func (r *registry) subscription(c *Client, addressName string, source Source) (*
 		return nil, fmt.Errorf("%w: the name %.200q belongs to another kind of queue or subscription", ErrInUse, wanted.Name)
 	case existing.Address == addressName && existing.Filter == wanted.Filter && existing.NoLocal == wanted.NoLocal &&
 		existing.Shared == wanted.Shared && existing.Lifetime >= wanted.Lifetime:
-		return existing, c.mayUse(existing)
+		err := c.mayUse(existing)
+		if err == nil && existing.remote != nil {
+			r.broker.remote.setLeaving(existing, false, "")
+		}
+		return existing, err
 	default:
 		// Nothing is deleted for a client that could not create its successor.
 		if err := cmp.Or(c.mayDelete(existing), r.broker.permit(c.who, creation(wanted.Durable), addressName, wanted.Name)); err != nil {
@@ -201,7 +210,7 @@ func (r *registry) deleteWithLastConsumer(leaving *Consumer) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	q := leaving.queue
-	return r.deleteQueueIf(q, func() bool {
+	return !r.broker.remote.outlives(q) && r.deleteQueueIf(q, func() bool {
 		if len(q.consumers) == 1 {
 			q.consumers = without(q.consumers, leaving)
 		}
@@ -237,7 +246,7 @@ func (c *Client) DeleteQueue(name string) error {
 	defer r.mutex.Unlock()
 	q := r.queues[name]
 	switch {
-	case q == nil || !q.Multicast:
+	case q == nil || !q.Multicast || isInternal(name):
 		return fmt.Errorf("%w: there is no subscription %.200q", ErrNotFound, name)
 	case !q.Subscription && !q.AutoCreated:
 		return nil
@@ -245,9 +254,13 @@ func (c *Client) DeleteQueue(name string) error {
 	if err := c.mayDelete(q); err != nil {
 		return err
 	}
+	if r.broker.remote.outlives(q) {
+		return nil
+	}
 	if !r.deleteQueueIf(q, q.hasNoConsumers) {
 		return fmt.Errorf("%w: subscription %.200q has a consumer", ErrInUse, name)
 	}
+	r.broker.remote.unsubscribed(q)
 	if open {
 		c.dirty = c.dirty || q.Durable
 	}
@@ -272,7 +285,7 @@ func (c *Client) CreateTemporary(kind message.Kind) (name string, err error) {
 	}
 	multicast := kind == message.Topic || kind == message.TemporaryTopic
 	a := r.addAddress(name, multicast)
-	a.owner = c
+	a.owner, c.announcing = c, c.broker.remote != nil
 	c.own(a)
 	if multicast {
 		r.owned[c.who.User]++

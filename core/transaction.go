@@ -188,6 +188,9 @@ func (t *Transaction) try() (dealtWith bool) {
 	if t.unstaged > 0 {
 		return false
 	}
+	if cluster := t.client.broker.remote; cluster != nil {
+		defer cluster.pinRouting().Add(-1)
+	}
 	t.blockedBy = nil
 	err := t.failure
 	if err == nil {
@@ -225,7 +228,7 @@ func (t *Transaction) admit() (waits bool, err error) {
 		if err := t.client.broker.registry.resolve(&path, t.client.who, send.To, send.Publish); err != nil {
 			return false, err
 		}
-		for _, gate := range path.gates {
+		for _, gate := range path.gatesFor(t.client.broker, send.Envelope) {
 			total := totals[gate]
 			total.add(1, slot{envelope: send.Envelope}, true)
 			totals[gate] = total

@@ -42,6 +42,8 @@ type Options struct {
 	FileSystem filesystem.FileSystem
 	// Attach, unless nil, adds clients that have no socket to each core, and returns what closes them.
 	Attach func(*core.Broker) (detach func())
+	// Resolver, unless nil, stands in for DNS when a cluster looks for its members.
+	Resolver func(ctx context.Context, host string) ([]string, error)
 }
 
 // Broker is a running broker. A part that never started is nil.

@@ -40,6 +40,11 @@ func (n node) Members() []report.Member {
 	self := &members[0]
 	if serving := n.serving.Load(); serving != nil {
 		self.NodeID, self.State = serving.core.NodeID(), failover.Active
+		if serving.cluster != nil {
+			nodes := serving.cluster.Members()
+			self.URL, self.State = nodes[0].URL, nodes[0].State
+			members = append(members, nodes[1:]...)
+		}
 	} else if self.State == failover.Active && n.paired() {
 		self.State = failover.Standby
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trivium-mq/trivium/acceptors"
 	"github.com/trivium-mq/trivium/connectors/links"
+	"github.com/trivium-mq/trivium/connectors/links/cluster"
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/analyzer"
 	"github.com/trivium-mq/trivium/core/store"
@@ -33,6 +34,7 @@ type service struct {
 	core      *core.Broker
 	protocols []protocols.Protocol
 	links     *links.Links
+	cluster   *cluster.Node
 	detach    func()
 	acceptors *acceptors.Server
 	analyzer  *analyzer.Analyzer
@@ -69,8 +71,14 @@ func (s *service) start() (err error) {
 	if s.core, err = core.Open(parts); err != nil {
 		return err
 	}
+	if s.cluster, err = cluster.New(s.core); err != nil {
+		return err
+	}
 	if seat := broker.seat.Load(); seat != nil {
-		seat.OnPartner(s.core.SetBackupURLs)
+		seat.OnPartner(func(urls []string) {
+			s.core.SetBackupURLs(urls)
+			s.cluster.Refresh()
+		})
 	}
 	broker.reloading.Lock()
 	defer broker.reloading.Unlock()
@@ -89,6 +97,7 @@ func (s *service) start() (err error) {
 	if s.links, err = links.Start(links.Options{Broker: s.core, Store: tracked, Protocols: s.protocols, Codecs: parts.Codecs}); err != nil {
 		return err
 	}
+	s.cluster.Start(s.links, options.Resolver)
 	if options.Attach != nil {
 		s.detach = options.Attach(s.core)
 	}
@@ -98,6 +107,9 @@ func (s *service) start() (err error) {
 	s.active = &admin.Active{
 		Core: s.core, Protocols: s.protocols, LoopProbes: s.acceptors.Probes(),
 		Backup: func(_ context.Context, to io.Writer) error { return archive.Backup(to, s.stores[0]) },
+	}
+	if s.cluster != nil {
+		s.active.Drain = s.cluster.Drain
 	}
 	broker.serving.Store(s)
 	// The users may have changed since the first clients came.
@@ -152,6 +164,7 @@ func (s *service) stop() {
 			s.database.Fail(err)
 		}
 	}
+	s.cluster.Close()
 	if s.links != nil {
 		s.links.Close()
 	}

@@ -1,0 +1,53 @@
+package core
+
+import (
+	"context"
+	"errors"
+)
+
+var (
+	// ErrNoHome says that the cluster has yet to agree on the home of a key.
+	ErrNoHome = errors.New("the cluster has not agreed on a home node yet")
+	// ErrUnreachable says that there is no link to a node, or that it was lost.
+	ErrUnreachable = errors.New("a node of the cluster is unreachable")
+)
+
+// Cluster is what a protocol may ask of the cluster. Nodes go by their ids. A method
+// that takes a context waits, and so is not for an event loop.
+type Cluster interface {
+	// Peers are the other members of the mesh, reachable or not.
+	Peers() []string
+	Reachable(node string) bool
+	// Home returns the node that decides about a key, or ErrNoHome.
+	Home(key string) (node string, err error)
+	// Handle serves a subject, each request on a goroutine of its own. Call it before the cluster starts.
+	Handle(subject string, handler func(ctx context.Context, from string, body []byte) ([]byte, error))
+	// Request asks a node, which may be this one. Requests keep no order.
+	Request(ctx context.Context, node, subject string, body []byte) ([]byte, error)
+	// Watch has a function called, on a goroutine of its own, with each node to which a
+	// link comes up, and with an empty id when keys have changed their homes.
+	Watch(func(node string))
+	// MoveQueue gives a subscription without consumers, and its messages, to another node.
+	MoveQueue(ctx context.Context, name, node string) error
+	// OnDrain adds a step to a drain, which runs once no key has its home here.
+	OnDrain(func(ctx context.Context) error)
+}
+
+// Transport is what connects the core to the other nodes.
+type Transport interface {
+	Cluster
+	// Forward says that a queue for a node has been made, or has ended. It is called
+	// with the registry locked, and must neither wait nor call the core.
+	Forward(node, queue string, exists bool)
+}
+
+// Cluster is nil unless the broker is a node of one.
+func (b *Broker) Cluster() Cluster {
+	if b.remote == nil {
+		return nil
+	}
+	return b.remote.transport
+}
+
+// Remote is nil unless the broker is a node of a cluster.
+func (b *Broker) Remote() *Remote { return b.remote }
