@@ -14,16 +14,28 @@ GOLANGCI := build/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 ARTEMIS := build/apache-artemis-$(ARTEMIS_VERSION)
 PYTHON_SOURCES := interop/python examples/mqtt examples/stomp
 
-.PHONY: test binary clients interop matrix matrix-artemis acceptance jms lint bench fuzz clean
+# All but the race detector build as a release does, and so share one compilation.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
+
+.PHONY: test binary dist stores clients interop matrix matrix-artemis acceptance jms lint bench fuzz clean
 .DELETE_ON_ERROR:
 
 test:
-	go test -race ./...
+	CGO_ENABLED=1 go test -race ./...
 
 binary: build/go.mod
 	go build -o build/trivium ./cmd/trivium
 
-interop: matrix acceptance jms
+dist: build/go.mod
+	rm -rf build/dist
+	packaging/dist.sh build/dist linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+interop: matrix acceptance jms stores
+
+# The tests that need PostgreSQL.
+stores:
+	CGO_ENABLED=1 go test -race -tags interop -count 1 ./core/store/postgres ./internal/failover ./internal/assembly
 
 matrix: clients
 	go run ./interop $(MATRIX)
@@ -46,7 +58,7 @@ lint: $(GOLANGCI) clients
 	cd build/node && npx eslint --max-warnings 0 . && npx tsc --noEmit
 	$(MAVEN) --quiet --file interop/java test-compile
 	$(MAVEN) --quiet --file examples/jms compile
-	shellcheck .ci/run interop/artemis.sh
+	shellcheck .ci/run interop/artemis.sh packaging/dist.sh packaging/debian/p*
 
 bench:
 	go run ./interop/bench

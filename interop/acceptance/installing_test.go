@@ -1,0 +1,113 @@
+//go:build interop
+
+package acceptance
+
+import (
+	"debug/elf"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+)
+
+func absolute(t *testing.T, path string) string {
+	path, err := filepath.Abs(path)
+	check(t, err)
+	return path
+}
+
+func onlyFile(t *testing.T, pattern ...string) string {
+	t.Helper()
+	found, err := filepath.Glob(filepath.Join(pattern...))
+	if err != nil || len(found) != 1 {
+		t.Fatalf("%s matches %q: %v", pattern, found, err)
+	}
+	return found[0]
+}
+
+// passMessage has an installed binary serve from an empty folder, and sends a message from MQTT to its own receive.
+func passMessage(t *testing.T, binary string, flags ...string) {
+	t.Helper()
+	folder := t.TempDir()
+	installed := &broker{logFile: filepath.Join(folder, "log")}
+	log, err := os.Create(installed.logFile)
+	check(t, err)
+	defer log.Close()
+	process := exec.Command(binary, append([]string{"run", "--listen", "tcp://127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", "data"}, flags...)...)
+	process.Dir, process.Stdout, process.Stderr = folder, log, log
+	check(t, process.Start())
+	defer func() {
+		check(t, process.Process.Signal(os.Interrupt))
+		check(t, process.Wait())
+	}()
+	installed.awaitLog(t, "Trivium is ready")
+	port := func(scheme string) string {
+		return regexp.MustCompile(scheme + `://127\.0\.0\.1:(\d+)`).FindStringSubmatch(installed.log(t))[1]
+	}
+	runProgram(t, "mosquitto_pub", "-h", "127.0.0.1", "-p", port("tcp"), "-q", "1", "-t", "$queue/greetings", "-m", "hello")
+	if got := runProgram(t, binary, "receive", "greetings", "--admin", "127.0.0.1:"+port("http")); got != "hello" {
+		t.Errorf("received %q", got)
+	}
+}
+
+func TestPackagesRunOutsideTheCheckout(t *testing.T) {
+	folder := t.TempDir()
+	runProgram(t, filepath.Join(root, "packaging/dist.sh"), folder, "linux/"+runtime.GOARCH)
+
+	runProgram(t, "tar", "-C", folder, "-xf", onlyFile(t, folder, "*.tar.gz"))
+	binary := onlyFile(t, folder, "trivium_*", "trivium")
+	program, err := elf.Open(binary)
+	check(t, err)
+	defer program.Close()
+	if program.Section(".interp") != nil {
+		t.Error("the binary is not static")
+	}
+	passMessage(t, binary)
+
+	tree := filepath.Join(folder, "tree")
+	runProgram(t, "dpkg-deb", "--extract", onlyFile(t, folder, "*.deb"), tree)
+	unit, err := os.ReadFile(filepath.Join(tree, "lib/systemd/system/trivium.service"))
+	check(t, err)
+	start := regexp.MustCompile(`(?m)^ExecStart=(\S+) run --config (\S+)$`).FindStringSubmatch(string(unit))
+	passMessage(t, filepath.Join(tree, start[1]), "--config", filepath.Join(tree, start[2]))
+}
+
+func TestACloneInstallsAndAnotherModuleEmbedsIt(t *testing.T) {
+	folder := t.TempDir()
+	origin, clone, program := filepath.Join(folder, "origin.git"), filepath.Join(folder, "clone"), filepath.Join(folder, "program")
+	// A repository of its own has the working tree as it is, committed or not.
+	runProgram(t, "git", "init", "--quiet", "--bare", origin)
+	git := []string{"git", "--git-dir", origin, "--work-tree", absolute(t, root), "-c", "user.name=test", "-c", "user.email=test@example.com"}
+	runProgram(t, append(git, "add", "--all")...)
+	runProgram(t, append(git, "commit", "--quiet", "--no-gpg-sign", "--no-verify", "--message", "all")...)
+	runProgram(t, "git", "clone", "--quiet", "file://"+origin, clone)
+	runProgram(t, "env", "GOBIN="+folder, "go", "install", "-C", clone, "./cmd/trivium")
+	passMessage(t, filepath.Join(folder, "trivium"))
+
+	check(t, os.Mkdir(program, 0o700))
+	runProgram(t, "cp", filepath.Join(clone, "examples/embedding/main.go"), filepath.Join(clone, "go.sum"), program)
+	runProgram(t, "go", "mod", "-C", program, "init", "example.com/program")
+	runProgram(t, "go", "mod", "-C", program, "edit", "-replace", "github.com/trivium-mq/trivium="+clone, "-require", "github.com/trivium-mq/trivium@v0.0.0")
+	if output := runProgram(t, "go", "run", "-C", program, "-mod=mod", "."); !strings.HasSuffix(output, "greeting: HELLO\n") {
+		t.Errorf("the program printed %q", output)
+	}
+}
+
+func TestTheStatefulSetsConfigurationIsValid(t *testing.T) {
+	manifest, err := os.Open(filepath.Join(root, "packaging/kubernetes.yaml"))
+	check(t, err)
+	defer manifest.Close()
+	var configMap struct{ Data map[string]string }
+	check(t, yaml.NewDecoder(manifest).Decode(&configMap))
+
+	folder, binary := t.TempDir(), filepath.Join(root, "build/trivium")
+	file := filepath.Join(folder, "trivium.yaml")
+	check(t, os.WriteFile(file, []byte(strings.ReplaceAll(configMap.Data["trivium.yaml"], "/etc/trivium/users", folder)), 0o600))
+	runProgram(t, binary, "user", "add", "alice", "--generate", "--users-file", filepath.Join(folder, "users.json"))
+	runProgram(t, binary, "config", "check", "--config", file)
+}
