@@ -60,7 +60,7 @@ lint: $(GOLANGCI) clients
 	$(MAVEN) --quiet --file examples/jms compile
 	shellcheck .ci/run interop/artemis.sh packaging/dist.sh packaging/debian/p*
 
-bench:
+bench: build/java/built
 	go run ./interop/bench
 
 # go test fuzzes one target at a time. Unbounded, minimising its finds would take most of that time.

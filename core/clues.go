@@ -13,7 +13,7 @@ const maxSampled = 2000
 
 // clues are what a queue remembers only in order to explain itself. Times are Unix milliseconds.
 type clues struct {
-	addedAt, pausedAt int64
+	addedAt, ackedAt, pausedAt int64
 	// desertedAt is when a consumer last left, or the queue was created or recovered.
 	desertedAt int64
 	// troubles is nil in a queue that never had any.

@@ -79,7 +79,7 @@ func (q *queue) acknowledge(consumer *Consumer, ticket Ticket) (at place, held b
 	}
 	consumer.window.acked(q.now, int64(uint32(q.now)-at.slot().takenAt), consumer.unacked)
 	consumer.pace.acks++
-	consumer.lastAckAt, consumer.hasAcked = q.now, true
+	consumer.lastAckAt = q.now
 	return q.takeFrom(consumer, at), true
 }
 
@@ -108,6 +108,7 @@ func (q *queue) conclude(at place, outcome Outcome, consumer *Consumer) {
 	switch outcome {
 	case Accept:
 		q.counters.Acked++
+		q.clues.ackedAt = q.now
 		q.remove(at)
 	case Fail, FailElsewhere:
 		q.fail(at)
@@ -121,7 +122,7 @@ func (q *queue) fail(at place) {
 	content := at.slot()
 	content.attempts = uint16(min(int(content.attempts)+1, math.MaxUint16))
 	if limit := *q.policy().MaxDeliveryAttempts; limit > 0 && int(content.attempts) >= limit {
-		q.deadLetter(at, fmt.Sprintf("delivery failed %d times, which is max-delivery-attempts", content.attempts))
+		q.deadLetter(at, fmt.Sprintf("delivery failed %s, which is max-delivery-attempts", times(int(content.attempts))))
 		return
 	}
 	if batch := q.changesFor(content.flags); batch != nil {

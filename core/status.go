@@ -52,7 +52,7 @@ func seconds(milliseconds int64) float64 {
 func (q *queue) counts() report.Queue {
 	status := report.Queue{
 		Name: q.Name, Address: q.Address, RoutingType: routingType(q.Multicast), Filter: q.Filter,
-		Durable: q.Durable, Temporary: q.address.owner != nil, Paused: q.Paused,
+		Durable: q.Durable, Temporary: q.address.owner != nil || q.Subscription && q.Lifetime == Volatile, Paused: q.Paused,
 		Messages: q.total + q.schedule.count, Ready: q.waiting, Scheduled: q.schedule.count, Paged: q.pagedMessages(),
 		Bytes:     max(q.waitingBytes, 0) + q.largeBytes + q.schedule.bytes,
 		Consumers: len(q.consumers), Groups: len(q.groups.byKey), Counters: q.counters,

@@ -25,8 +25,8 @@ type explanation struct {
 	queue  *queue
 	status report.Queue
 	sample *sample
-	// siblings describes the queues of the same address that have the other routing type.
-	siblings    []report.Queue
+	// misdirected read the queues of the same address that have the other routing type.
+	misdirected []*Consumer
 	blocked     blockage
 	links       []report.Link
 	deadLetters int64
@@ -82,19 +82,18 @@ func explainAddress(a *address, queues []*queue) report.Why {
 func (e *explanation) lookAround() {
 	q := e.queue
 	r := &q.broker.registry
-	counts := func(other *queue) report.Queue {
-		other.lock()
-		defer other.unlock()
-		return other.counts()
-	}
 	for _, other := range r.queuesOf(q.address) {
 		if other.Multicast != q.Multicast {
-			e.siblings = append(e.siblings, counts(other))
+			other.lock()
+			e.misdirected = append(e.misdirected, other.consumers...)
+			other.unlock()
 		}
 	}
 	if graveyard := r.address(*q.policy().DeadLetterAddress); graveyard != nil {
 		for _, other := range r.queuesOf(graveyard) {
-			e.deadLetters += counts(other).Messages
+			other.lock()
+			e.deadLetters += other.total
+			other.unlock()
 		}
 	}
 	e.blocked = q.broker.flow.blockages()[q.address]
@@ -113,17 +112,21 @@ func (e *explanation) has(codes ...string) bool {
 	return slices.ContainsFunc(e.causes, func(cause report.Cause) bool { return slices.Contains(codes, cause.Code) })
 }
 
+func (q *queue) isMoving() bool {
+	return !q.Paused && q.now-q.clues.ackedAt < stallMilliseconds
+}
+
 func (e *explanation) summary() string {
 	q := e.queue
 	messages := plural(e.status.Messages, "message")
-	moving := !q.Paused && slices.ContainsFunc(q.consumers, func(consumer *Consumer) bool {
-		return !consumer.browsing && consumer.hasAcked && q.now-consumer.lastAckAt < stallMilliseconds
-	})
+	moving := q.isMoving()
 	switch {
 	case e.status.Messages == 0 && len(e.causes) == 0:
 		return "The queue is empty, and nothing is wrong."
+	case e.status.Messages == 0 && e.has("other-routing-type", "clock-skew", "dead-letters"):
+		return "The queue is empty, but messages that were meant for its consumers did not reach them."
 	case e.status.Messages == 0:
-		return "The queue is empty."
+		return "The queue is empty, but messages would be held back."
 	case len(e.causes) == 0 || len(e.causes) == 1 && e.has("dead-letters"):
 		return fmt.Sprintf("The queue has %s, and nothing holds them back: its consumers are at work.", messages)
 	case moving && !e.has("redelivery-loop"):
@@ -171,9 +174,9 @@ func (e *explanation) clockSkew() {
 	}
 	if last := seen.bornExpired; last.count > 0 && q.now-last.at < recentMilliseconds {
 		e.add("clock-skew", q.now-last.at,
-			fmt.Sprintf("%s expired on arrival, the last by %s, from client %s. The sender's clock is probably behind.",
+			fmt.Sprintf("%s expired before arriving, the last of them %s before, from client %s. The sender's clock is probably behind.",
 				counted(last.count, "message", "had", "had"), span(last.measure), quoted(seen.lateSender)),
-			"Correct the sender's clock, or have it give a time to live in the place of a date.")
+			"Correct the sender's clock, or have it give a time to live instead of a date.")
 	}
 }
 
@@ -183,8 +186,8 @@ func (e *explanation) redelivery() {
 		return
 	}
 	last := q.clues.troubles.returned
-	text := fmt.Sprintf("Consumers give messages back in the place of acking them: one has come back %s. The last was from %s, %s ago.",
-		plural(max(e.sample.returns, 1), "time"), nameOf(last.by), span(q.now-last.at))
+	text := fmt.Sprintf("Consumers give messages back instead of acking them: one has come back %s. The last was from %s, %s ago.",
+		times(max(e.sample.returns, 1)), nameOf(last.by), span(q.now-last.at))
 	if delayed := q.retries.delayed; len(delayed) > 0 {
 		text += fmt.Sprintf(" %s out a redelivery delay, the next for %s.", counted(len(delayed), "message", "waits", "wait"), span(delayed[0].due-q.now))
 	}
@@ -209,13 +212,12 @@ func (e *explanation) otherType() {
 			fmt.Sprintf("%s to the %s of the same name, the last %s ago. This is the %s, which gets none of those.",
 				counted(count, "message", "went", "went"), other, span(q.now-at), own), remedy)
 	} else if e.has("no-consumer") {
-		listening := 0
-		for _, sibling := range e.siblings {
-			listening += sibling.Consumers
-		}
-		if listening > 0 {
+		if listening := connectionsOf(e.misdirected); len(listening) > 0 {
 			e.add("other-routing-type", 0,
-				fmt.Sprintf("The messages went to the %s, but %s the %s of the same name.", own, counted(listening, "consumer", "reads", "read"), other), remedy)
+				fmt.Sprintf("The messages went to the %s, but the consumers read the %s of the same name: %s.", own, other, listOf(listening, nameOf)), remedy, listening...)
+			// It is likelier than the lack of a consumer, which it explains.
+			last := len(e.causes) - 1
+			e.causes[last-1], e.causes[last] = e.causes[last], e.causes[last-1]
 		}
 	}
 }

@@ -44,7 +44,8 @@ func (e *explanation) consumers() {
 
 func (e *explanation) noConsumer() {
 	q := e.queue
-	if q.waiting == 0 || e.has("link") {
+	// One who polls over HTTP is a consumer only now and then.
+	if q.waiting == 0 || e.has("link") || q.isMoving() {
 		return
 	}
 	since := q.now - q.clues.desertedAt
@@ -145,7 +146,7 @@ func (e *explanation) unmatched(competing []*Consumer) {
 	slices.Sort(selectors)
 	if selectors = slices.Compact(selectors); e.sample.unmatched > 0 && len(selectors) > 0 {
 		e.add("no-selector-match", waited,
-			fmt.Sprintf("No consumer's selector matches %s%s. They select %s.", e.atLeast(), plural(e.sample.unmatched, "waiting message"), listOf(selectors, quoted)),
+			fmt.Sprintf("No consumer's selector matches %s%s. Their selectors: %s.", e.atLeast(), plural(e.sample.unmatched, "waiting message"), listOf(selectors, quoted)),
 			"Browse the messages and compare their properties, with letter case and type, or start a consumer without a selector.", connectionsOf(competing)...)
 	}
 	if e.sample.refused > 0 && !e.has("clock-skew") {

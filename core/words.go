@@ -18,6 +18,13 @@ func plural[Count int | int64](count Count, noun string) string {
 	return fmt.Sprintf("%d %ss", count, noun)
 }
 
+func times(count int) string {
+	if count == 1 {
+		return "once"
+	}
+	return plural(count, "time")
+}
+
 // counted is a number of things with the form of the verb that goes with it.
 func counted[Count int | int64](count Count, noun, singular, several string) string {
 	if count == 1 {

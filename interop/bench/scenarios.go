@@ -40,6 +40,8 @@ var allScenarios = []scenario{
 	{"orphans", (*stage).orphans},
 	{"descriptors", (*stage).manyLarge},
 	{"groups", (*stage).groups},
+	{"devices", (*stage).devices},
+	{"permissions", (*stage).permissions},
 }
 
 // stage is a scenario's broker and its part of the report.
