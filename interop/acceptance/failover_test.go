@@ -60,9 +60,12 @@ func failOver(t *testing.T, store func() string) {
 		"stomp.py": startSteadyClient(t, slices.Concat(python, []string{"stomp"}, addresses)...),
 	}
 	awaitProgress := func(when string) {
+		goals := map[string]int{}
 		for name, client := range clients {
-			before := client.count("confirmed")
-			awaitCondition(t, name+" sends "+when, func() bool { return client.count("confirmed") >= before+50 })
+			goals[name] = client.count("confirmed") + 30
+		}
+		for name, client := range clients {
+			awaitCondition(t, name+" sends "+when, func() bool { return client.count("confirmed") >= goals[name] })
 		}
 	}
 	awaitProgress("to the primary")

@@ -164,7 +164,10 @@ func (s *stage) configureArtemisOn(ctx context.Context, server *postgrestest.Ser
 		return nil, err
 	}
 	store := fmt.Sprintf(`<store><database-store><jdbc-driver-class-name>org.postgresql.Driver</jdbc-driver-class-name>
-<jdbc-connection-url>jdbc:postgresql://%s/postgres?user=%s</jdbc-connection-url></database-store></store>`, server.Address, postgrestest.User)
+<jdbc-connection-url>jdbc:postgresql://%s/postgres?user=%s</jdbc-connection-url>
+<message-table-name>MESSAGES</message-table-name><bindings-table-name>BINDINGS</bindings-table-name>
+<large-message-table-name>LARGE_MESSAGES</large-message-table-name><page-store-table-name>PAGE_STORE</page-store-table-name>
+</database-store></store>`, server.Address, postgrestest.User)
 	_, err = configured.write("etc/broker.xml", strings.Replace(string(created), "<acceptors>", store+"<acceptors>", 1))
 	return configured, errors.Join(err, os.Symlink(driver, filepath.Join(configured.directory, "lib", filepath.Base(driver))))
 }

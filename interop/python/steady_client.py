@@ -43,7 +43,7 @@ class Device:
         self.client.on_publish = lambda _client, _data, mid, _reason, _properties: self.answered.add(mid)
 
     def turn(self) -> None:
-        if self.client.loop(0.1) != MQTTErrorCode.MQTT_ERR_SUCCESS:
+        if self.client.loop(0.001) != MQTTErrorCode.MQTT_ERR_SUCCESS:
             time.sleep(0.02)
             with contextlib.suppress(OSError):
                 self.client.connect(*next(self.brokers))
