@@ -3,6 +3,7 @@ package assembly
 import (
 	"fmt"
 
+	"github.com/trivium-mq/trivium/connectors/links"
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/login"
@@ -17,6 +18,9 @@ func Check(given settings.Config) (settings.Config, error) {
 	}
 	config = settings.WithDefaults(config)
 	if err := checkNames(config); err != nil {
+		return config, err
+	}
+	if err := links.CheckConfig(&config); err != nil {
 		return config, err
 	}
 	return config, login.CheckConfig(&config)
