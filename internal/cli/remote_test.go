@@ -107,7 +107,8 @@ func TestAQueueFromCreationToDeletion(t *testing.T) {
 
 	id := decoded[browsed](t, sh.run("queue", "browse", "orders", "--json", "--limit", "1")).ID
 	sh.expect(0, `^pizza$`, "queue", "browse", "orders", "--body", id)
-	sh.expect(0, `^Moved 1 message from orders to audit`, "queue", "move", "orders", "audit", "--id", id)
+	sh.expect(0, `^Moved 0 messages.*\nLeft in orders, with nowhere to go: 1 message`, "queue", "move", "orders", "audit", "--id", id)
+	sh.expect(0, `^Moved 1 message from orders to archive`, "queue", "move", "orders", "archive", "--id", id)
 	sh.expect(0, `^Would purge 1 message from orders`, "queue", "purge", "orders", "--preview")
 	for _, widening := range []string{"--filter=", "--id=", "--limit=0"} {
 		sh.expect(exitUsage, `empty|above zero`, "queue", "purge", "orders", widening)

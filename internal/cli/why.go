@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -48,10 +49,17 @@ func printCause(out *printer, label string, cause report.Cause) {
 		out.paragraph(faint, fmt.Sprintf("%*s%-5s", len(label), "", name), look, text)
 	}
 	out.paragraph(yellow, label, "", cause.Text)
+	// The text names the worst offenders itself.
+	others := slices.DeleteFunc(slices.Clone(cause.Connections), func(holder report.Connection) bool {
+		return strings.Contains(cause.Text, fmt.Sprintf("connection %d ", holder.ID))
+	})
 	name := "Who"
-	for index, holder := range cause.Connections {
+	if len(others) < len(cause.Connections) {
+		name = "Also"
+	}
+	for index, holder := range others {
 		if index == shownConnections {
-			detail("", "", fmt.Sprintf("and %s more (--json lists them)", number(len(cause.Connections)-index)))
+			detail("", "", fmt.Sprintf("and %s more (--json lists them)", number(len(others)-index)))
 			break
 		}
 		detail(name, "", describeConnection(holder))
