@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -165,9 +164,8 @@ func (s *snapshot) addQueues(queues []report.Queue, limit int) {
 	for index := range queues {
 		queue := &queues[index]
 		oldestReady, oldestUnacked = max(oldestReady, queue.OldestReadySeconds), max(oldestUnacked, queue.OldestUnackedSeconds)
-		// A private subscription has a new name each time, which would make series without end.
-		fleeting := queue.Temporary || !queue.Durable && uuid.Validate(queue.Name) == nil
-		if !fleeting && max(len(queue.Name), len(queue.Address)) <= maxLabelBytes {
+		// A temporary queue has a new name each time, which would make series without end.
+		if !queue.Temporary && max(len(queue.Name), len(queue.Address)) <= maxLabelBytes {
 			chosen = append(chosen, queue)
 		}
 	}

@@ -40,8 +40,11 @@ type Active struct {
 	LoopProbes map[string]func()
 	// Backup writes an archive of the store. It is nil if the store has no such thing.
 	Backup func(ctx context.Context, to io.Writer) error
-	// Drain moves the node's messages to the others. It is nil outside a cluster.
-	Drain func(ctx context.Context, progress func(report.Progress)) (report.Progress, error)
+	// The rest is nil outside a cluster. Drain moves the node's messages to the others,
+	// Rejoin ends a drain, and RemoveMember gives up a member that will not come back.
+	Drain        func(ctx context.Context, progress func(report.Progress)) (report.Progress, error)
+	Rejoin       func(ctx context.Context) error
+	RemoveMember func(ctx context.Context, which string) error
 }
 
 // tenure is the port's use of one core.

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -167,6 +168,16 @@ func TestDrainReportsItsProgressAndItsFailure(t *testing.T) {
 	if !strings.HasSuffix(string(body), `"matched":1,"skipped":0,"done":false,"error":{"code":"full","message":"no room"}}`+"\n") {
 		t.Errorf("the answer is %s", body)
 	}
+}
+
+func TestRejoinAndRemoveReachTheCluster(t *testing.T) {
+	p := listen(t)
+	p.activate(&Active{
+		Rejoin:       func(context.Context) error { return core.ErrInUse },
+		RemoveMember: func(_ context.Context, which string) error { return fmt.Errorf("%w: %s", core.ErrNotFound, which) },
+	})
+	p.expect(409, "POST /api/v1/cluster/rejoin", "in-use")
+	p.expect(404, "DELETE /api/v1/cluster/members/tcp:%2F%2Fthere:1", "tcp://there:1")
 }
 
 func TestABrokenBackupNeverLooksWhole(t *testing.T) {

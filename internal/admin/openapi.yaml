@@ -261,6 +261,11 @@ paths:
       responses:
         "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/MemberPage"}}}}
         default: *error
+  /cluster/members/{name}:
+    parameters: *named
+    delete: {summary: "Give up an unreachable member for good, by its node id, name or URL", responses: *done}
+  /cluster/rejoin:
+    post: {summary: "End this node's drain, finished or not", responses: *done}
   /cluster/drain:
     post: {summary: Move this node's messages to the other nodes, responses: *work}
   /backup:

@@ -132,6 +132,8 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		{400, "POST queues/orders/receive", `{"wait": 5}`},
 		{400, "POST addresses/-/messages?name=", ""},
 		{400, "POST cluster/drain", ""},
+		{400, "POST cluster/rejoin", ""},
+		{400, "DELETE cluster/members/other", ""},
 		{404, "GET queues/orders/messages/18446744073709551615/body", ""},
 		{404, "DELETE connections/999999", ""},
 		{404, "POST leases/none/ack", ""},

@@ -84,7 +84,9 @@ func (server *Server) routes() []route {
 
 		list("/links", listLinks),
 		{get, apiPrefix + "/cluster/members", listMembers, aLogin, pools.operations, []string{"search", "offset", "limit"}, ""},
+		change(remove, "/cluster/members/{name}", "remove-member", removeMember),
 		work("/cluster/drain", "drain", drain),
+		change(post, "/cluster/rejoin", "rejoin", rejoin),
 		{get, apiPrefix + "/backup", backUp, aCore, pools.backups, nil, "backup"},
 
 		{get, apiPrefix + "/session", showSession, nothing, nil, nil, ""},

@@ -186,10 +186,10 @@ var causes = []struct {
 		c.stomp("other").confirmed("SEND", "one", "destination:/topic/news")
 		c.because("news", "other-routing-type", "", "topic")
 	}},
-	{name: "the consumer reads the topic", run: func(t *testing.T, c caller) {
+	{name: "the consumer reads the topic", run: func(_ *testing.T, c caller) {
 		c.stomp("script").confirmed("SUBSCRIBE", "", "id:1", "destination:/topic/orders")
 		c.stomp("other").confirmed("SEND", "one", "destination:/queue/orders")
-		contains(t, c.awaitCause("orders", "other-routing-type", 0).Text, "1 consumer reads the topic")
+		c.because("orders", "other-routing-type", "script", "read the topic")
 	}},
 	{name: "producers are blocked by memory", setting: settings.AddressSetting{AddressFullPolicy: settings.Block, MaxSizeBytes: new(settings.Size(4096))}, run: func(t *testing.T, c caller) {
 		script := c.stomp("script")

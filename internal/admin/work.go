@@ -95,19 +95,6 @@ func (c *call) workOn(given selection, run queueJob) error {
 	})
 }
 
-func drain(c *call) error {
-	if err := c.permit(access.Manage); err != nil {
-		return err
-	}
-	if err := c.read(&struct{}{}); err != nil {
-		return err
-	}
-	if c.active.Drain == nil {
-		return invalid("this broker is not a node of a cluster")
-	}
-	return c.work(c.active.Drain)
-}
-
 // work runs a job beside the answer, so that a caller who reads slowly does not
 // hold it up. The answer begins with the job's first report, and so a refusal has
 // its own status.
