@@ -66,6 +66,8 @@ func (b budget) spend(now time.Time, burst int) budget {
 	return budget{b.whole.Add(guessInterval)}
 }
 
+func (b budget) refund() budget { return budget{b.whole.Add(-guessInterval)} }
+
 // throttle slows guessing so that its cost falls on the guesser. A pair has a
 // budget of its own. A user's budget binds only the origins that have failed at
 // that name, and an origin's only delays. Neither binds a familiar pair.
@@ -131,10 +133,14 @@ func (t *throttle) end(who pair, granted turn, result outcome, now time.Time) {
 	record := t.pairs.get(who)
 	switch result {
 	case unjudged:
-		return
+		// To get no answer at once has told the client that this is not the remembered password.
+		record.lastFailed = now
 	case right:
 		record.familiar = true
-		record.budget.whole = record.budget.whole.Add(-guessInterval)
+		record.budget = record.budget.refund()
+		if granted.userPaid {
+			t.users.put(who.user, t.users.get(who.user).refund())
+		}
 	case wrong:
 		record.lastFailed = now
 		t.blame(who.origin, now)

@@ -156,6 +156,19 @@ func TestACrowdWithOneGoodPasswordIsNotThrottled(t *testing.T) {
 	})
 }
 
+func TestAFleetRecoversFromAnOutdatedSharedPassword(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := fleet(t, 1)
+		for index := range 100 {
+			r.expect(refused)(r.from(fmt.Sprint("192.0.2.", index), "u0", "outdated"))
+		}
+		time.Sleep(time.Minute)
+		for index := range 100 {
+			r.expectIn(0, fmt.Sprint("192.0.2.", index), "u0")
+		}
+	})
+}
+
 func TestTheThrottleForgets(t *testing.T) {
 	var table recent[int, bool]
 	for key := range 3 * generationSize {

@@ -51,7 +51,7 @@ security-settings: [{match: '#', send: [apps], consume: [apps], createAddress: [
 		check(t, err)
 		return connection
 	}
-	jms, mqtt, stomp := startDriver(t, "qpid-jms"), startDriver(t, "paho-go"), startDriver(t, "stomp.py")
+	jms, mqtt, stomp := startDriver(t, "qpid-jms"), startDriver(t, "paho-5"), startDriver(t, "stomp.py")
 	for _, driver := range []*drivers.Driver{jms, mqtt, stomp} {
 		if _, err := dial(driver, "alice", bob); err == nil {
 			t.Error("a wrong password was let in")

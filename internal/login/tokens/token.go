@@ -32,7 +32,7 @@ var algorithms = []jose.SignatureAlgorithm{
 
 // Resembles reports whether a password has the shape of a token.
 func Resembles(password string) bool {
-	return strings.HasPrefix(password, "ey") && len(password) > 32 && strings.Count(password, ".") == 2
+	return strings.HasPrefix(password, "eyJ") && len(password) > 32 && strings.Count(password, ".") == 2
 }
 
 // Token has been taken apart, and not yet verified.
