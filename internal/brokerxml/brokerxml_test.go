@@ -71,6 +71,7 @@ func TestElementsBecomeSettings(t *testing.T) {
 	const stores = "protocols=AMQP;sslEnabled=true;keyStorePath=k;"
 	for _, test := range [][2]string{
 		{"", "data-directory: HOME/data/journal/trivium critical-analyzer-policy: LOG address-settings: - match: # default-address-routing-type: MULTICAST logins: allow-anonymous: true"},
+		{"<journal-directory>${artemis.URI.instance}j</journal-directory>", "data-directory: HOME/j/trivium"},
 		{"<name>${TRICKY}${NONE:x}</name>", "name: <a>&$${TRICKY}x"},
 		{"<min-disk-free>1G</min-disk-free><critical-analyzer-check-period>0</critical-analyzer-check-period>", "min-disk-free: 1GiB critical-analyzer-policy"},
 		{acceptor("keyStorePath=unused;proxyProtocolEnabled=true"), "- url: tcp://127.0.0.1:1 proxy-protocol-enabled: true built-in-prefixes: false content-length-decides: true"},

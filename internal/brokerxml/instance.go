@@ -39,7 +39,7 @@ func (r *reader) findInstance(name string, environment func(string) (string, boo
 		r.home = resolve(home, r.home)
 	}
 	r.environment = environment
-	r.properties = map[string]string{"artemis.instance": r.home, "artemis.instance.etc": r.etc}
+	r.properties = map[string]string{"artemis.instance": r.home, "artemis.instance.etc": r.etc, "artemis.URI.instance": (&url.URL{Scheme: "file", Path: r.home + "/"}).String()}
 	for _, line := range r.lines("artemis.profile") {
 		for _, flag := range propertyFlag.FindAllStringSubmatch(line.text, -1) {
 			if strings.HasPrefix(flag[1], "brokerconfig.") || flag[1] == "broker.properties" {
