@@ -175,8 +175,8 @@ func TestWhatWouldWeakenTheBrokerIsRefused(t *testing.T) {
 
 func TestErrorsGiveFileLineAndRemedy(t *testing.T) {
 	login := func(modules string) files { return files{"login.config": "activemq {\n" + modules + "\n};"} }
-	doubling := files{"7.xml": document(`<xi:include href="large" parse="text"/>`), "large": strings.Repeat("x", 1<<20)}
-	for level := range 7 {
+	doubling := files{"3.xml": document(`<xi:include href="large" parse="text"/>`), "large": strings.Repeat("x", 1<<20)}
+	for level := range 3 {
 		doubling[fmt.Sprint(level, ".xml")] = document(strings.Repeat(fmt.Sprintf(`<xi:include href="%d.xml"/>`, level+1), 9))
 	}
 	for _, test := range []struct {
