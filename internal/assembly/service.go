@@ -109,7 +109,7 @@ func (s *service) start() (err error) {
 		Backup: func(_ context.Context, to io.Writer) error { return archive.Backup(to, s.stores[0]) },
 	}
 	if s.cluster != nil {
-		s.active.Drain = s.cluster.Drain
+		s.active.Drain, s.active.Rejoin, s.active.RemoveMember = s.cluster.Drain, s.cluster.Rejoin, s.cluster.Remove
 	}
 	broker.serving.Store(s)
 	// The users may have changed since the first clients came.
