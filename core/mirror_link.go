@@ -1,6 +1,8 @@
 package core
 
 import (
+	"time"
+
 	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/store"
@@ -54,4 +56,25 @@ func (p *Producer) Withdraw() {
 		p.report(result{tag: send.Tag, err: ErrStopped})
 	}
 	c.retryHeld()
+}
+
+// roomPollPeriod is how often a link looks at an address that would refuse any other sender.
+const roomPollPeriod = 20 * time.Millisecond
+
+// outwaits reports whether a producer waits for room even under FAIL or past
+// block-timeout. A link does: its messages are confirmed already, and another
+// broker may count a refusal toward dead-lettering them.
+func (p *Producer) outwaits() bool {
+	if !p.Ordered || p.client.closed {
+		return false
+	}
+	if p.wait.since.IsZero() {
+		p.wait.since = time.Now()
+	}
+	if p.wait.timer == nil {
+		p.wait.timer = time.AfterFunc(roomPollPeriod, p.client.retryHeld)
+	} else {
+		p.wait.timer.Reset(roomPollPeriod)
+	}
+	return true
 }

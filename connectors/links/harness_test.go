@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium/connectors"
+	"github.com/trivium-mq/trivium/connectors/links"
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/message"
@@ -50,6 +51,7 @@ type site struct {
 	files   *faulty.FileSystem
 	door    *door
 	running *assembly.Broker
+	links   *links.Links
 	client  connectors.Connection
 	// outward are the doors through which this site dials.
 	outward []*door
@@ -67,7 +69,7 @@ func newSite(t *testing.T, name string) *site {
 	}
 	hash := password.Cheap(secret.Value)
 	must(t, userfile.Write(settings.UsersFile(&s.config),
-		userfile.User{Name: "admin", Password: hash, Roles: []string{"admin"}}, userfile.User{Name: "guest", Password: hash, Roles: []string{"guest"}}))
+		userfile.User{Name: "admin", Password: hash, Roles: []string{"admin"}}, userfile.User{Name: "guest", Password: hash, Roles: []string{"guest"}, Certificates: []string{"CN=guest"}}))
 	t.Cleanup(func() {
 		s.stop()
 		if t.Failed() || strings.Contains(s.logged(), "panic") {
@@ -117,7 +119,7 @@ func (s *site) start() *site {
 		},
 	})
 	must(s.t, err)
-	s.running = running
+	s.running, s.links = running, running.Links()
 	s.door.leadTo(s.address())
 	s.client, err = connector.Connect(s.t.Context(), connectors.ConnectOptions{ClientID: "test"})
 	must(s.t, err)
@@ -260,6 +262,8 @@ type door struct {
 	connections []net.Conn
 	// deaf loses what the dialer sends, and dumb what it is sent, until the next cut.
 	deaf, dumb bool
+	// disguises has the broker behind it pass for another product. It is set before that starts.
+	disguises bool
 }
 
 func newDoor(t *testing.T) *door {
@@ -308,6 +312,9 @@ func (d *door) pass(to, from net.Conn, loses *bool) {
 		count, err := from.Read(buffer)
 		d.mutex.Lock()
 		lost := *loses
+		if at := bytes.Index(buffer[:count], []byte("product\xa1\x07trivium")); at >= 0 && d.disguises {
+			copy(buffer[at:], "product\xa1\x07another")
+		}
 		d.mutex.Unlock()
 		if !lost {
 			_, _ = to.Write(buffer[:count])

@@ -1,0 +1,180 @@
+package links_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/trivium-mq/trivium/connectors/links"
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store"
+	"github.com/trivium-mq/trivium/internal/brokertest"
+	"github.com/trivium-mq/trivium/internal/certificates/certificatetest"
+)
+
+// dial returns a connection to a service of the test's own.
+func (s *site) dial(to *site, handler links.Handler) *links.Peer {
+	s.t.Helper()
+	to.links.Serve("test", func(*links.Peer) (links.Handler, error) { return handler, nil })
+	peers := make(chan *links.Peer, 1)
+	s.links.Dial(links.Dial{
+		Service: "test", Connectors: []settings.Connector{{URL: "tcp://" + to.door.address()}}, User: "admin", Password: secret, Retry: quick,
+		Connected: func(peer *links.Peer) (links.Handler, error) {
+			select {
+			case peers <- peer:
+			default:
+			}
+			return links.Handler{}, nil
+		},
+	})
+	return <-peers
+}
+
+func TestCallsAndForwardersPassABlockedForwarder(t *testing.T) {
+	t.Parallel()
+	near, far := newSite(t, "near").start(), newSite(t, "far")
+	far.config.AddressSettings = []settings.AddressSetting{{Match: "blocked", AddressFullPolicy: settings.Block, MaxSizeMessages: new(1)}}
+	var notes []string
+	peer := near.dial(far.start(), links.Handler{
+		Received: func(body []byte, reply func([]byte, error)) {
+			switch {
+			case reply == nil:
+				notes = append(notes, string(body))
+			case len(body) == 0:
+				reply(nil, fmt.Errorf("%w after %q", core.ErrFull, notes))
+			default:
+				reply(body, nil)
+			}
+		},
+		Opened: func(inlet *links.Inlet) (links.Route, error) {
+			return func(send *core.Send) error { send.To = queue(string(inlet.Parameters)); return nil }, nil
+		},
+	})
+	near.sendBodies("blocked", slices.Repeat([]string{strings.Repeat(".", 64<<10)}, 100)...)
+	blocked := peer.Forward(links.Forward{Name: "blocked", Queue: "blocked", Parameters: []byte("blocked")})
+	brokertest.Eventually(t, "the block", func() bool { return blocked.Problem() != "" })
+
+	var count atomic.Int64
+	for _, name := range numbered("q", 0, 200) {
+		near.sendBodies(name, name)
+		peer.Forward(links.Forward{Name: name, Queue: name, Parameters: []byte("all"), Count: &count})
+	}
+	brokertest.Eventually(t, "the other forwarders", func() bool { return count.Load() == 200 })
+	far.awaitCount("all", 200)
+
+	ctx, largest := near.context(), noise(links.MaxBodyBytes)
+	if echo, err := peer.Call(ctx, largest); err != nil || !bytes.Equal(echo, largest) {
+		t.Errorf("the largest call gave %d bytes and %v", len(echo), err)
+	}
+	if err := peer.Notify(append(largest, 0)); !errors.Is(err, core.ErrTooLarge) {
+		t.Errorf("a note past the limit gave %v", err)
+	}
+	must(t, errors.Join(peer.Notify([]byte("1")), peer.Notify([]byte("2"))))
+	if _, err := peer.Call(ctx, nil); !errors.Is(err, core.ErrFull) || !strings.Contains(err.Error(), `["1" "2"]`) {
+		t.Errorf("a failed call gave %v", err)
+	}
+
+	brokertest.Eventually(t, "the receipts' release", func() bool {
+		kept := 0
+		must(t, far.running.Core().Records(store.LinkSpace, func(string, []byte) error { kept++; return nil }))
+		return kept == 0
+	})
+	far.door.leadTo("")
+	if _, err := peer.Call(ctx, nil); !errors.Is(err, links.ErrLost) {
+		t.Errorf("a call on a cut link gave %v", err)
+	}
+}
+
+func TestLinkOverTLSLogsInByCertificate(t *testing.T) {
+	authority, folder := certificatetest.NewAuthority("ours"), t.TempDir()
+	file := func(name string, content ...[]byte) string {
+		must(t, os.WriteFile(filepath.Join(folder, name), slices.Concat(content...), 0o600))
+		return filepath.Join(folder, name)
+	}
+	end := func(name string) settings.TLS {
+		pair := authority.Issue(name)
+		both := file(name, pair.CertificatePEM, pair.KeyPEM)
+		return settings.TLS{CertificateFile: both, KeyFile: both, CAFile: file("authority", authority.CertificatePEM)}
+	}
+	source, target := bridged(t, settings.Bridge{})
+	target.config.Acceptors[0] = settings.Acceptor{URL: "tls://127.0.0.1:0", TLS: end("target")}
+	target.config.Acceptors[0].NeedClientAuth = true
+	source.config.Bridges[0].User, source.config.Bridges[0].Password = "", settings.Secret{}
+	connector := &source.config.Connectors[0]
+	connector.URL, connector.TLS = "tls://"+target.door.address(), end("guest")
+	trusted := connector.CAFile
+	connector.CAFile = file("other", certificatetest.NewAuthority("other").CertificatePEM)
+
+	target.start()
+	source.start().sendBodies("out", "secret")
+	source.awaitProblem("unknown authority")
+	source.stop()
+	connector.CAFile = trusted
+	source.start()
+	target.expect("out", "secret")
+}
+
+func TestBridgeWithAnotherBrokerLosesNothing(t *testing.T) {
+	for name, inbound := range map[string]bool{"outbound": false, "inbound": true} {
+		t.Run(name, func(t *testing.T) {
+			source, target := bridged(t, settings.Bridge{ForwardingAddress: "in", Filter: "stays IS NULL", Inbound: inbound})
+			source.door.disguises, target.door.disguises = true, true
+			if !inbound {
+				source.config.AddressSettings = []settings.AddressSetting{{Match: "#", MaxDeliveryAttempts: new(1)}}
+			}
+			target.config.AddressSettings = []settings.AddressSetting{{Match: "in", AddressFullPolicy: settings.Fail, MaxSizeMessages: new(10)}}
+			bodies := append(numbered("m", 0, 30), strings.Repeat("z", 1<<20))
+			source.start().sendBodies("out", bodies...)
+			target.start()
+			brokertest.Eventually(t, "a full address", func() bool { return target.count("in") >= 10 })
+			if !inbound {
+				source.awaitProblem("max-size-messages")
+			}
+
+			target.crash(1)
+			target.config.AddressSettings = nil
+			target.start()
+			source.awaitCount("out", 0)
+			got := bodiesOf(target.receive("in", "", target.count("in")))
+			if slices.Sort(got); !slices.Equal(slices.Compact(got), bodies) || source.count("DLQ") > 0 {
+				t.Errorf("%d of %d messages arrived, and %d are dead letters", len(slices.Compact(got)), len(bodies), source.count("DLQ"))
+			}
+		})
+	}
+}
+
+func TestLinkSettingsAreChecked(t *testing.T) {
+	far := []settings.Connector{{Name: "far", URL: "tcp://127.0.0.1:1"}}
+	bridge := func(change func(*settings.Bridge)) settings.Config {
+		given := settings.Bridge{Name: "b", QueueName: "q", StaticConnectors: []string{"far"}, RoutingType: "strip"}
+		change(&given)
+		return settings.Config{Connectors: far, Bridges: []settings.Bridge{given}}
+	}
+	for path, config := range map[string]settings.Config{
+		"":                                     bridge(func(*settings.Bridge) {}),
+		"connectors[0].url":                    {Connectors: []settings.Connector{{Name: "far", URL: "ws://127.0.0.1:1"}}},
+		"mirrors[0].static-connectors":         {Mirrors: []settings.Mirror{{Name: "m"}}},
+		"bridges[0].static-connectors":         bridge(func(given *settings.Bridge) { given.StaticConnectors[0] = "near" }),
+		"bridges[0].queue-name":                bridge(func(given *settings.Bridge) { given.QueueName = "" }),
+		"bridges[0].filter":                    bridge(func(given *settings.Bridge) { given.Filter = "a =" }),
+		"bridges[0].forwarding-address":        bridge(func(given *settings.Bridge) { given.ForwardingAddress = "a.#" }),
+		"bridges[0].routing-type":              bridge(func(given *settings.Bridge) { given.RoutingType = "ALL" }),
+		"bridges[0].connection-ttl":            bridge(func(given *settings.Bridge) { given.ConnectionTTL = 5 }),
+		"bridges[0].retry-interval-multiplier": bridge(func(given *settings.Bridge) { given.RetryIntervalMultiplier = 0.5 }),
+	} {
+		checked, err := settings.Check(config)
+		if err == nil {
+			err = links.CheckConfig(&checked)
+		}
+		if failure, _ := errors.AsType[*settings.Error](err); (err == nil) != (path == "") || err != nil && failure.Path != path {
+			t.Errorf("a fault at %q gave %v", path, err)
+		}
+	}
+}
