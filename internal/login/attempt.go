@@ -190,9 +190,10 @@ func (a *attempt) finish(result outcome, err error) {
 	a.mutex.Unlock()
 	var identity *access.Identity
 	var delay time.Duration
-	if result == right {
+	switch result {
+	case right:
 		identity = a.account.identity
-	} else if result == wrong {
+	case wrong:
 		delay = refusalDelay - time.Since(a.began)
 	}
 	a.pool.after(delay, func(error) {
