@@ -112,6 +112,8 @@ func (r *registry) checkNewAddress(name string) error {
 		return err
 	case queueName != "" || isTemporaryName(name):
 		return fmt.Errorf("%w: %.200q names a queue or a temporary destination, not an address", ErrInvalid, name)
+	case isInternal(name):
+		return checkNotInternal(name)
 	case r.addresses[name] == nil:
 		return r.checkRoom(len(r.addresses), "addresses")
 	}
@@ -189,7 +191,7 @@ func (o Operator) CreateQueue(wanted NewQueue) error {
 		Name: wanted.Name, Address: cmp.Or(wanted.Address, wanted.Name), Multicast: multicast,
 		Filter: strings.TrimSpace(wanted.Filter), Durable: wanted.Durable && o.broker.persistent,
 	}
-	if err = cmp.Or(o.permitChange(creation(wanted.Durable), defined.Address, defined.Name), err, checkName(defined.Name)); err != nil {
+	if err = cmp.Or(o.permitChange(creation(wanted.Durable), defined.Address, defined.Name), err, checkName(defined.Name), checkNotInternal(defined.Name)); err != nil {
 		return err
 	}
 	if !o.manages(defined.Address, defined.Name) {
@@ -264,6 +266,9 @@ func (o Operator) DeleteQueue(name string, force bool) error {
 func (o Operator) Pause(name string, paused bool) error {
 	q, err := o.queue(name, access.Edit)
 	if err != nil {
+		return err
+	}
+	if err := checkNotInternal(q.Name); err != nil {
 		return err
 	}
 	q.lock()

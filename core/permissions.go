@@ -63,11 +63,15 @@ func (g *guard) limitOf(identity *access.Identity) userLimit {
 }
 
 func (b *Broker) allows(who *access.Identity, permission access.Permission, addressName, queueName string) bool {
+	return b.guard.Load().rules.Allows(who, permission, guardedName(addressName), queueName)
+}
+
+// guardedName makes a temporary name two words, so that one match can cover them all.
+func guardedName(addressName string) string {
 	if isTemporaryName(addressName) {
-		// As two words, so that one match can cover them all.
-		addressName = "temporary." + addressName[len(temporaryPrefix):]
+		return "temporary." + addressName[len(temporaryPrefix):]
 	}
-	return b.guard.Load().rules.Allows(who, permission, addressName, queueName)
+	return addressName
 }
 
 // permit is the one place that refuses for lack of a permission.
@@ -78,6 +82,7 @@ func (b *Broker) permit(who *access.Identity, permission access.Permission, addr
 	case who == nil:
 		return fmt.Errorf("%w: the connection is not logged in", ErrForbidden)
 	}
+	addressName = guardedName(addressName)
 	b.log.Warn("A client lacks a permission", "user", who.User, "roles", who.Roles, "permission", permission, "address", addressName)
 	user, scope := "an anonymous client", "address"
 	if who.User != "" {

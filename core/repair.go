@@ -110,6 +110,9 @@ func (r *repair) run(ctx context.Context, tell func(report.Progress)) (report.Pr
 	if err != nil {
 		return r.progress, err
 	}
+	if err := checkNotInternal(q.Name); err != nil && r.destination != nil {
+		return r.progress, err
+	}
 	if r.filter, err = parseSelector(r.Filter); err != nil {
 		return r.progress, err
 	}

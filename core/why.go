@@ -29,7 +29,8 @@ type explanation struct {
 	misdirected []*Consumer
 	blocked     blockage
 	links       []report.Link
-	deadLetters int64
+	// deadLetters names a queue of the dead-letter address that has messages.
+	deadLetters string
 	causes      []report.Cause
 }
 
@@ -92,7 +93,9 @@ func (e *explanation) lookAround() {
 	if graveyard := r.address(*q.policy().DeadLetterAddress); graveyard != nil {
 		for _, other := range r.queuesOf(graveyard) {
 			other.lock()
-			e.deadLetters += other.total
+			if other.total > 0 {
+				e.deadLetters = other.Name
+			}
 			other.unlock()
 		}
 	}
@@ -262,11 +265,12 @@ func (e *explanation) scheduled() {
 }
 
 func (e *explanation) died() {
-	if q := e.queue; q.counters.DeadLettered > 0 && e.deadLetters > 0 {
+	if q := e.queue; q.counters.DeadLettered > 0 && e.deadLetters != "" {
 		graveyard := quoted(*q.policy().DeadLetterAddress)
 		e.add("dead-letters", 0,
 			fmt.Sprintf("%s from here to the dead-letter address %s, the last because %s.",
 				counted(q.counters.DeadLettered, "message", "has gone", "have gone"), graveyard, quoted(q.trouble().deadReason)),
-			fmt.Sprintf("Mend the consumer, then replay them from %s with trivium queue replay, or in the console.", graveyard))
+			fmt.Sprintf("Mend the consumer, then replay them from %s with trivium queue replay, or in the console.", quoted(e.deadLetters)))
+		e.causes[len(e.causes)-1].Queue = e.deadLetters
 	}
 }

@@ -120,6 +120,8 @@ type Cause struct {
 	Remedy string `json:"remedy"`
 	// Seconds is how long it has been so, if that is known.
 	Seconds float64 `json:"seconds,omitempty"`
+	// Queue is another queue to look at, if any.
+	Queue string `json:"queue,omitempty"`
 	// Connections are those that hold the messages or are held up.
 	Connections []Connection `json:"connections,omitempty"`
 }
