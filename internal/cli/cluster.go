@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,7 @@ import (
 
 func clusterCommand() *cobra.Command {
 	command := &cobra.Command{Use: "cluster", Short: "Look at a cluster or a pair, and drain a node"}
-	command.AddCommand(clusterStatusCommand(), drainCommand())
+	command.AddCommand(clusterStatusCommand(), drainCommand(), rejoinCommand(), removeMemberCommand())
 	return command
 }
 
@@ -88,5 +89,40 @@ func drainCommand() *cobra.Command {
 			return err
 		}
 		return printWork(out, done, "Moved", "this node")
+	})
+}
+
+func rejoinCommand() *cobra.Command {
+	return remote(&cobra.Command{
+		Use:               "rejoin",
+		Short:             "End a drain, finished or not, so that this node serves again",
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, func(broker *client, out *printer, _ []string) error {
+		if err := broker.call(http.MethodPost, routeTo("/cluster/rejoin"), nil, nil); err != nil {
+			return err
+		}
+		return out.result(map[string]any{"rejoined": true}, "This node serves its cluster again.")
+	})
+}
+
+func removeMemberCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "remove MEMBER",
+		Short:             "Give up an unreachable node for good, by its name, node id or URL",
+		ValidArgsFunction: completeNames("/cluster/members", 1),
+	}
+	addYesFlag(command)
+	return remote(command, func(broker *client, out *printer, arguments []string) error {
+		member := arguments[0]
+		err := confirm(command, func() (string, error) {
+			return "Give up " + member + "? Its groups go to other nodes, and its messages stay on its own disk.", nil
+		})
+		if err == nil {
+			err = broker.call(http.MethodDelete, namedRoute("/cluster/members", member, ""), nil, nil)
+		}
+		if err != nil {
+			return err
+		}
+		return out.result(map[string]any{"member": member, "removed": true}, "Removed %s from the cluster.", member)
 	})
 }

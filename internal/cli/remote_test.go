@@ -119,7 +119,9 @@ func TestAQueueFromCreationToDeletion(t *testing.T) {
 	sh.expect(exitNotFound, `audit`, "queue", "stat", "audit")
 	sh.expect(0, `^ok  health.*\nok  readiness.*\nok  round trip`, "check")
 	sh.expect(0, `\ntrivium \(this one\) +active`, "cluster", "status")
-	sh.expect(exitFailure, `not a node of a cluster`, "cluster", "drain")
+	for _, arguments := range [][]string{{"cluster", "drain"}, {"cluster", "rejoin"}, {"cluster", "remove", "tcp://other:1"}} {
+		sh.expect(exitFailure, `not a node of a cluster`, arguments...)
+	}
 }
 
 type fullDisk struct{}

@@ -9,12 +9,6 @@ import (
 	"github.com/trivium-mq/trivium/core/store"
 )
 
-// A snapshot reads this many messages, or bytes, in one go.
-const (
-	snapshotReadCount = 1024
-	snapshotReadBytes = 1 << 20
-)
-
 // snapshot implements store.Snapshot. What is in the log never changes, so it is
 // enough to keep the segments and to copy the leaves that are not there yet. It
 // writes nothing, and so works on a full disk.
@@ -25,6 +19,7 @@ type snapshot struct {
 	leaves  []frozenLeaf
 	records []frozenLeaf
 	bodies  map[uint64]*body // each with a hold
+	buffer  []byte
 	// inspection, unless nil, is told of damage, and the walk goes on past it.
 	inspection *Inspection
 }
@@ -165,10 +160,8 @@ func (s *snapshot) walk(leaves []frozenLeaf, visit dataVisitor) error {
 		if window, from, err = s.fillWindow(window[:0], leaves, from); err != nil {
 			return err
 		}
-		for rest := window; len(rest) > 0; {
-			if rest, err = s.visitSome(rest, visit); err != nil {
-				return err
-			}
+		if err := s.visitWindow(window, visit); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -237,36 +230,57 @@ func (l *frozenLeaf) loss(cause error) Loss {
 	return Loss{Kind: LostLeaf, First: store.Position{Queue: l.queue, Key: l.first}, Count: int64(l.count), Cause: cause}
 }
 
-// visitSome reads the data of a window's first entries, and returns the others.
-func (s *snapshot) visitSome(window []placedEntry, visit dataVisitor) (rest []placedEntry, err error) {
-	var groups [][]placedEntry
-	var distinct []entry
-	for size := 0; len(window) > 0 && len(groups) < snapshotReadCount && size < snapshotReadBytes; {
+// visitWindow reads neighbours together, into one buffer: a backup that made
+// garbage of every message would grow the broker's heap.
+func (s *snapshot) visitWindow(window []placedEntry, visit dataVisitor) error {
+	var run []byte
+	var start uint64
+	for len(window) > 0 {
 		first, count := window[0].entry, 1
 		for count < len(window) && window[count].data == first.data && window[count].body == first.body {
 			count++
 		}
-		groups, distinct = append(groups, window[:count]), append(distinct, first)
-		window, size = window[count:], size+int(first.data.size)
-	}
-	together, togetherErr := s.log.readEntries(s.pinned, distinct)
-	for i, owners := range groups {
-		var data []byte
 		var err error
-		if togetherErr == nil {
-			data = together[i]
-		} else {
-			data = make([]byte, distinct[i].data.size)
-			if err = s.log.read(s.pinned, data, distinct[i].data.address); err != nil {
-				data = nil
+		if run == nil || first.data.end() > start+uint64(len(run)) {
+			start = first.data.address
+			// What fails for several may have spared the first.
+			if run, err = s.read(start, s.runEnd(window)); err != nil {
+				run, err = s.read(start, first.data.end())
 			}
 		}
-		if err == nil && checksum(data) != distinct[i].data.checksum {
-			err = s.log.damageAt(s.pinned, distinct[i].data.address, "a message or record fails its checksum")
+		var data []byte
+		if err == nil {
+			if data = slices.Clip(run[first.data.address-start:][:first.data.size]); checksum(data) != first.data.checksum {
+				err = s.log.damageAt(s.pinned, first.data.address, "a message or record fails its checksum")
+			}
 		}
-		if err := visit(owners, data, err); err != nil {
-			return nil, err
+		if err := visit(window[:count], data, err); err != nil {
+			return err
 		}
+		window = window[count:]
 	}
-	return window, nil
+	return nil
+}
+
+// runEnd is how far one read from the window's first entry should go.
+func (s *snapshot) runEnd(window []placedEntry) uint64 {
+	start, end := window[0].data.address, window[0].data.end()
+	if !s.pinned.cover(start, end) {
+		return end
+	}
+	for _, next := range window {
+		if next.data.address > end+gapBytes || next.data.end()-start > readBytes || !s.pinned.cover(end, next.data.end()) {
+			break
+		}
+		end = max(end, next.data.end())
+	}
+	return end
+}
+
+func (s *snapshot) read(start, end uint64) ([]byte, error) {
+	s.buffer = slices.Grow(s.buffer[:0], int(max(end-start, 1)))[:end-start]
+	if err := s.log.read(s.pinned, s.buffer, start); err != nil {
+		return nil, err
+	}
+	return s.buffer, nil
 }

@@ -71,6 +71,25 @@ func TestSnapshotVisitsASharedMessageOnce(t *testing.T) {
 	}
 }
 
+func TestSnapshotMakesNoGarbageOfMessages(t *testing.T) {
+	const count = 5000
+	s := openOn(t, faulty.New(), withoutTicks(defaultLimits))
+	var batch store.Batch
+	for sequence := range uint64(count) {
+		batch.Messages = append(batch.Messages, storetest.Message(kibibyte[:100], at(1, sequence)))
+	}
+	storetest.Commit(t, s, batch)
+	taken, visits := mustSnapshot(t, s), 0
+	mustVisit := func() {
+		if err := taken.Messages(func(store.Message) error { visits++; return nil }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if allocations := testing.AllocsPerRun(1, mustVisit); allocations > count/4 || visits != 2*count {
+		t.Errorf("%d visits, with %.0f allocations for each %d", visits, allocations, count)
+	}
+}
+
 func TestSnapshotWorksOnAFullDisk(t *testing.T) {
 	disk := faulty.New()
 	disk.SetCapacity(1 << 20)
