@@ -82,8 +82,8 @@ type Consumer struct {
 	lastAckAt int64
 	hungUntil int64
 	// tenure changes when the consumer loses all its groups.
-	tenure                                         uint32
-	ownsGroups, listed, parked, detached, hasAcked bool
+	tenure                               uint32
+	ownsGroups, listed, parked, detached bool
 	// emptying lasts from a drain until new credit: releases then hand back a
 	// prefetch, and say nothing against the messages.
 	draining, emptying bool

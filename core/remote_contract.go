@@ -22,7 +22,8 @@ type Cluster interface {
 	Home(key string) (node string, err error)
 	// Handle serves a subject, each request on a goroutine of its own. Call it before the cluster starts.
 	Handle(subject string, handler func(ctx context.Context, from string, body []byte) ([]byte, error))
-	// Request asks a node, which may be this one. Requests keep no order.
+	// Request asks a node, which may be this one. Requests keep no order, and they and
+	// their answers may have 32 MiB.
 	Request(ctx context.Context, node, subject string, body []byte) ([]byte, error)
 	// Watch has a function called, on a goroutine of its own, with each node to which a
 	// link comes up, and with an empty id when keys have changed their homes.
@@ -39,6 +40,8 @@ type Transport interface {
 	// Forward says that a queue for a node has been made, or has ended. It is called
 	// with the registry locked, and must neither wait nor call the core.
 	Forward(node, queue string, exists bool)
+	// IsMember is false for a node that has been drained or removed. It is called as Forward is.
+	IsMember(node string) bool
 }
 
 // Cluster is nil unless the broker is a node of one.

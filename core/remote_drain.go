@@ -117,8 +117,7 @@ func (r *Remote) evacuate(ctx context.Context, q *queue, nodes []string) error {
 // it goes to other queues, and its groups to other holders.
 func (r *Remote) Forget(node string) {
 	r.forgetQueuesOf(node)
-	all := &r.broker.registry
-	for _, q := range all.allQueues() {
+	for _, q := range r.broker.registry.allQueues() {
 		switch held := q.remote.holders; {
 		case held != nil:
 			held.mutex.Lock()
@@ -126,9 +125,8 @@ func (r *Remote) Forget(node string) {
 			held.mutex.Unlock()
 			q.reviewMoves()
 		case q.remote.node == node:
-			all.mutex.Lock()
-			r.setLeaving(q, true, "")
-			all.mutex.Unlock()
+			q.remote.leaving.Store(true)
+			q.reviewMoves()
 		default:
 			q.liftFence(func(_ int, order shedOrder) bool { return order.To == node })
 		}
@@ -137,12 +135,11 @@ func (r *Remote) Forget(node string) {
 
 // Welcome undoes Forget for a node that has come back.
 func (r *Remote) Welcome(node string) {
-	r.broker.registry.mutex.Lock()
-	defer r.broker.registry.mutex.Unlock()
-	for q := range r.internal {
-		if q.remote.node == node {
-			r.setLeaving(q, false, "")
-		}
+	for _, q := range r.internalQueues(func(q *queue) bool { return q.remote.node == node }) {
+		q.remote.leaving.Store(false)
+	}
+	for _, q := range r.internalQueues(func(q *queue) bool { return q.remote.role == stagingQueue }) {
+		q.reviewMoves()
 	}
 }
 

@@ -161,6 +161,7 @@ type staging struct {
 	remote    *Remote
 	held      *holders
 	state     *homeState
+	peers     []string
 	prospects []prospect
 	// toHolder and toHome are by node. Their paths are filled in by decided.
 	toHolder, toHome map[string]*destination
@@ -174,7 +175,7 @@ func (r *Remote) stagingOrders(q *queue) orders {
 		return nil
 	}
 	return &staging{
-		remote: r, held: held, state: state, prospects: r.prospects(held.queue),
+		remote: r, held: held, state: state, peers: r.transport.Peers(), prospects: r.prospects(held.queue),
 		toHolder: map[string]*destination{}, toHome: map[string]*destination{},
 	}
 }
@@ -190,6 +191,9 @@ func (given *staging) decide(offered *candidate) *destination {
 	home, one := given.state.now[slot], given.held.bySlot[slot]
 	switch {
 	case given.state.isMoving(slot) && (home != r.self() || given.state.Next.Sealed):
+		return nil
+	case home != r.self() && !slices.Contains(given.peers, home):
+		// The home has been removed, and the hand-over that replaces it is yet to come.
 		return nil
 	case home != r.self():
 		return destinationIn(given.toHome, home, stagedPart)

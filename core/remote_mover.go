@@ -2,6 +2,7 @@ package core
 
 import (
 	"math"
+	"time"
 
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/settings"
@@ -30,7 +31,8 @@ type mover struct {
 	// blockedBy belongs to the goroutine.
 	blockedBy *address
 	// asking says that the homes are being asked where some groups should go.
-	asking bool
+	asking   bool
+	askPause time.Duration
 }
 
 // orders say what to do with a queue's messages, for one batch.

@@ -140,6 +140,8 @@ func (r *Remote) deleted(q *queue) {
 
 func (r *Remote) announceInternal(q *queue, exists bool) {
 	if q.remote.role == forwardingQueue && r.transport != nil {
+		// What is routed to a node that has just been given up goes elsewhere.
+		q.remote.leaving.Store(!r.transport.IsMember(q.remote.node))
 		r.transport.Forward(q.remote.node, q.Name, exists)
 	}
 }

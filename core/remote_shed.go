@@ -27,7 +27,8 @@ const (
 	liftSubject    = "groups.lift"
 	inheritSubject = "groups.inherit"
 
-	shedRetry = 500 * time.Millisecond
+	shedRetry                   = 200 * time.Millisecond
+	firstAskPause, lastAskPause = 20 * time.Millisecond, 5 * time.Second
 )
 
 func (r *Remote) serveGroups() {
@@ -100,9 +101,11 @@ func (r *Remote) askHomes(q *queue, slots map[int]bool) {
 		}
 		q.lock()
 		defer q.unlock()
-		if q.remote.asking, q.remote.restartAt = false, q.now; failed {
-			q.remote.restartAt += shedRetry.Milliseconds()
+		// Each attempt reads the backlog again, so they grow rare.
+		if q.remote.askPause = min(max(2*q.remote.askPause, firstAskPause), lastAskPause); !failed {
+			q.remote.askPause = 0
 		}
+		q.remote.asking, q.remote.restartAt = false, q.now+q.remote.askPause.Milliseconds()
 		q.dispatch()
 	})
 }
@@ -125,7 +128,9 @@ func (r *Remote) shedQueue(ctx context.Context, from string, name queueName, req
 	}
 	before, err := r.reassign(held, from, request)
 	held.mutex.Unlock()
-	if len(before) == 0 {
+	if len(before) == 0 && request.Queue != nil {
+		return cmp.Or(err, fmt.Errorf("%w: none of the slots has its home here", ErrNotFound))
+	} else if len(before) == 0 {
 		return err
 	}
 	done := make(chan error, 1)
@@ -286,6 +291,11 @@ func (r *Remote) raiseFence(_ context.Context, home string, request fenceRequest
 func (r *Remote) finishFence(ctx context.Context, home string, request fenceRequest) (none, error) {
 	q := r.localQueue(request.Queue)
 	if q != nil {
+		// The queue may have been deleted as unused, with its fence, and made anew.
+		request.Optional = false
+		if _, err := r.raiseFence(ctx, home, request); err != nil {
+			return none{}, err
+		}
 		if err := poll(ctx, func() bool { return q.hasShed(request.Targets) }); err != nil {
 			return none{}, err
 		}

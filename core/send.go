@@ -135,7 +135,7 @@ func (pass *routing) admit(p *Producer, send *Send) (outcome result, dealtWith b
 	c := pass.client
 	outcome.tag = send.Tag
 	if full, action, cause := pressureOn(p.route.gatesFor(c.broker, send.Envelope)); full != nil {
-		if action == settings.Block && p.wait.goOn(c, full, cause) {
+		if action == settings.Block && p.wait.goOn(c, full, cause) || p.outwaits() {
 			return outcome, false
 		}
 		c.broker.countDrop(refusedFull, append(c.logAttributes(), "address", full.name, "limit", cause)...)

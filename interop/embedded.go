@@ -1,68 +1,167 @@
 package main
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net"
 	"os"
+	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/trivium-mq/trivium"
 	"github.com/trivium-mq/trivium/connectors"
+	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/interop/matrix"
 )
 
+const (
+	// portAttempts allows for a port that is taken between its choice and its use.
+	portAttempts = 5
+	linkTimeout  = time.Minute
+)
+
 // embedded is a Trivium with default settings in this process, where the in-VM
-// connector can reach it. One port serves every protocol, and WebSocket too.
+// connector can reach it, or a cluster of two. One port serves every protocol, and
+// WebSocket too.
 type embedded struct {
 	directory string
-	url       string
-	server    *trivium.Server
+	nodes     []*node
 }
 
-func startEmbedded() (*embedded, error) {
-	directory, err := os.MkdirTemp("", "trivium-interop-")
-	if err != nil {
-		return nil, err
+type node struct {
+	url    string
+	server *trivium.Server
+}
+
+func startEmbedded(clustered bool) (broker *embedded, err error) {
+	for range portAttempts {
+		broker = &embedded{nodes: []*node{{url: "tcp://127.0.0.1:0"}}}
+		if clustered {
+			broker.nodes = append(broker.nodes, new(node))
+			if err := broker.choosePorts(); err != nil {
+				return nil, err
+			}
+		}
+		if broker.directory, err = os.MkdirTemp("", "trivium-interop-"); err != nil {
+			return nil, err
+		}
+		if err = broker.start(); err == nil {
+			return broker, nil
+		}
+		err = errors.Join(err, broker.stop())
 	}
-	broker := &embedded{directory: directory, url: "tcp://127.0.0.1:0"}
-	if err := broker.start(); err != nil {
-		return nil, errors.Join(err, os.RemoveAll(directory))
+	return nil, err
+}
+
+// choosePorts is for nodes, which must know their addresses before they start.
+func (broker *embedded) choosePorts() error {
+	for _, one := range broker.nodes {
+		listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = listener.Close() }()
+		one.url = "tcp://" + listener.Addr().String()
 	}
-	return broker, nil
+	return nil
 }
 
 func (broker *embedded) start() error {
-	server, err := trivium.Start(trivium.Config{
-		DataDirectory: broker.directory,
-		Acceptors:     []trivium.Acceptor{{URL: broker.url}},
-		Logger:        slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
-	})
-	if err == nil {
-		broker.server, broker.url = server, server.URLs()[0]
+	for index, one := range broker.nodes {
+		config := trivium.Config{
+			DataDirectory: filepath.Join(broker.directory, fmt.Sprint("node", index)),
+			Acceptors:     []trivium.Acceptor{{URL: one.url}},
+			Logger:        slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		}
+		if len(broker.nodes) > 1 {
+			config.Connectors = []trivium.Connector{{Name: "own", URL: one.url}, {Name: "other", URL: broker.nodes[1-index].url}}
+			cluster := trivium.ClusterConnection{Name: "matrix", ConnectorRef: "own", StaticConnectors: []string{"other"}}
+			cluster.RetryInterval = 50 * time.Millisecond
+			config.ClusterConnections = []trivium.ClusterConnection{cluster}
+		}
+		server, err := trivium.Start(config)
+		if err != nil {
+			return err
+		}
+		one.server, one.url = server, server.URLs()[0]
+	}
+	if len(broker.nodes) == 1 {
+		return nil
+	}
+	return errors.Join(awaitLink(broker.nodes[0], broker.nodes[1]), awaitLink(broker.nodes[1], broker.nodes[0]))
+}
+
+// awaitLink returns once a message has passed from one node to another. As it has a group
+// and is for a shared subscription, the nodes have then agreed on their member list too.
+func awaitLink(from, to *node) error {
+	ctx, cancel := context.WithTimeout(context.Background(), linkTimeout)
+	defer cancel()
+	sender, err := from.server.Connector().Connect(ctx, connectors.ConnectOptions{})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sender.Close() }()
+	listener, err := to.server.Connector().Connect(ctx, connectors.ConnectOptions{})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }()
+	probes := message.Destination{Name: "probe-" + rand.Text(), Kind: message.Topic}
+	receiver, err := listener.OpenReceiver(ctx, probes, connectors.ReceiverOptions{Subscription: probes.Name, Shared: true})
+	for err == nil {
+		if err = sender.Send(ctx, probes, message.Message{Group: "probe"}); err != nil {
+			break
+		}
+		brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+		_, missed := receiver.Receive(brief)
+		cancel()
+		if missed == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("the nodes have not joined: %w", err)
+}
+
+func (broker *embedded) halt() (err error) {
+	for _, one := range broker.nodes {
+		if one.server != nil {
+			err = errors.Join(err, one.server.Stop())
+		}
 	}
 	return err
 }
 
 func (broker *embedded) restart() error {
-	if err := broker.server.Stop(); err != nil {
+	if err := broker.halt(); err != nil {
 		return err
 	}
 	return broker.start()
 }
 
 func (broker *embedded) stop() error {
-	return errors.Join(broker.server.Stop(), os.RemoveAll(broker.directory))
+	return errors.Join(broker.halt(), os.RemoveAll(broker.directory))
 }
 
 func (broker *embedded) forMatrix() matrix.Broker {
-	webSocket := strings.Replace(broker.url, "tcp", "ws", 1)
+	described := broker.nodes[0].forMatrix()
+	described.Name, described.Restart = "Trivium", broker.restart
+	if len(broker.nodes) > 1 {
+		described.Name, described.Far = "Trivium, from one node to another", new(broker.nodes[1].forMatrix())
+	}
+	return described
+}
+
+func (one *node) forMatrix() matrix.Broker {
+	webSocket := strings.Replace(one.url, "tcp", "ws", 1)
 	return matrix.Broker{
-		Name: "Trivium",
 		URLs: map[matrix.Endpoint]string{
-			matrix.AMQP: broker.url, matrix.MQTT: broker.url, matrix.STOMP: broker.url,
+			matrix.AMQP: one.url, matrix.MQTT: one.url, matrix.STOMP: one.url,
 			matrix.MQTTWebSocket: webSocket, matrix.STOMPWebSocket: webSocket,
 		},
-		Restart:   broker.restart,
-		Connector: func() connectors.Connector { return broker.server.Connector() },
+		Connector: func() connectors.Connector { return one.server.Connector() },
 	}
 }

@@ -63,6 +63,7 @@ func run(arguments []string, output io.Writer) (err error) {
 	flags.StringVar(&options.MQTTQueuePrefix, "mqtt-queue-prefix", "$queue/", "the `PREFIX` under which MQTT consumes a queue; if empty, AMQP creates the queue first")
 	flags.DurationVar(&options.Timeout, "timeout", 30*time.Second, "how long one step of a scenario may take")
 	flags.StringVar(&options.Root, "root", ".", "the repository's `FOLDER`")
+	clustered := flags.Bool("cluster", false, "run two nodes, with the senders on one and the receivers on the other")
 	folder := flags.String("report", "build/report", "the `FOLDER` for index.html and junit.xml")
 	if err := flags.Parse(arguments); err != nil {
 		return err
@@ -72,8 +73,11 @@ func run(arguments []string, output io.Writer) (err error) {
 	}
 	options.Password = os.Getenv("INTEROP_PASSWORD")
 
+	if *clustered && len(options.Broker.URLs) > 0 {
+		return errors.New("-cluster starts brokers of its own, and takes no URL")
+	}
 	if len(options.Broker.URLs) == 0 {
-		broker, startErr := startEmbedded()
+		broker, startErr := startEmbedded(*clustered)
 		if startErr != nil {
 			return startErr
 		}

@@ -14,6 +14,8 @@ import (
 type party struct {
 	Client
 	driver *drivers.Driver
+	// broker is where it connects.
+	broker *Broker
 }
 
 // place is a destination before any protocol has spelled it.
@@ -89,7 +91,7 @@ func (cell *cell) connect(party *party) *connection { return cell.connectAs(part
 
 func (cell *cell) connectAs(party *party, login drivers.Login) *connection {
 	options := cell.options
-	login.URL, login.AuthorityFile = options.Broker.URLs[party.Endpoint], options.AuthorityFile
+	login.URL, login.AuthorityFile = party.broker.URLs[party.Endpoint], options.AuthorityFile
 	login.User, login.Password = options.User, options.Password
 	if login.ClientID == "" {
 		cell.connections++
@@ -128,7 +130,7 @@ func (connection *connection) subscribeWith(from place, subscription drivers.Sub
 // declare creates a queue over AMQP, for a broker on which an MQTT client can
 // consume a queue only if it exists already.
 func (cell *cell) declare(queue place) {
-	declarer := &party{Client: Client{Name: "go-amqp, creating the queue", Endpoint: AMQP, protocol: amqp}, driver: drivers.GoAMQP()}
+	declarer := &party{Client: Client{Name: "go-amqp, creating the queue", Endpoint: AMQP, protocol: amqp}, driver: drivers.GoAMQP(), broker: cell.receiver.broker}
 	defer declarer.driver.Close()
 	connection := cell.connect(declarer)
 	delete(cell.open, connection)

@@ -3,6 +3,7 @@
 package matrix
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -31,6 +32,8 @@ type Broker struct {
 	Restart func() error
 	// Connector is set for a broker in this process.
 	Connector func() connectors.Connector
+	// Far, unless nil, is another node of the same cluster, where the receivers connect.
+	Far *Broker
 }
 
 // Options say what to run.
@@ -77,28 +80,31 @@ func Run(options Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	parties := map[string]*party{}
+	started := map[driverKey]*drivers.Driver{}
 	defer func() {
-		for _, party := range parties {
-			party.driver.Close()
+		for _, driver := range started {
+			driver.Close()
 		}
 	}()
 	report := &Report{Broker: options.Broker.Name, Scenarios: scenarios}
-	if report.Senders, err = options.startClients(options.Senders, parties); err != nil {
+	senders, err := options.startClients(options.Senders, &options.Broker, started)
+	if err != nil {
 		return nil, err
 	}
-	if report.Receivers, err = options.startClients(options.Receivers, parties); err != nil {
+	receivers, err := options.startClients(options.Receivers, cmp.Or(options.Broker.Far, &options.Broker), started)
+	if err != nil {
 		return nil, err
 	}
+	report.Senders, report.Receivers = namesOf(senders), namesOf(receivers)
 	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
 	defer cancel()
-	for _, party := range parties {
-		if err := party.driver.Ping(ctx); err != nil {
-			return nil, fmt.Errorf("client %s does not run (`make clients` installs it): %w", party.Name, err)
+	for key, driver := range started {
+		if err := driver.Ping(ctx); err != nil {
+			return nil, fmt.Errorf("client %s does not run (`make clients` installs it): %w", key.client, err)
 		}
 	}
 
-	first, second := options.plan(report, parties)
+	first, second := options.plan(report, senders, receivers)
 	runAll(first)
 	if len(second) > 0 {
 		if err := options.Broker.Restart(); err != nil {
@@ -110,32 +116,48 @@ func Run(options Options) (*Report, error) {
 	return report, nil
 }
 
-// startClients starts the drivers that are not among the parties yet, and returns the chosen clients' names.
-func (options *Options) startClients(wanted []string, parties map[string]*party) (names []string, err error) {
+// driverKey has a broker only for a driver in this process, which may be bound to one.
+type driverKey struct {
+	client string
+	broker *Broker
+}
+
+func namesOf(parties []*party) (names []string) {
+	for _, party := range parties {
+		names = append(names, party.Name)
+	}
+	return names
+}
+
+// startClients returns the chosen clients of a broker, and starts the drivers that have not been started.
+func (options *Options) startClients(wanted []string, broker *Broker, started map[driverKey]*drivers.Driver) (parties []*party, err error) {
 	clients, err := choose("client", Clients, wanted, func(client Client) string { return client.Name })
 	if err != nil {
 		return nil, err
 	}
 	for _, client := range clients {
-		if options.Broker.URLs[client.Endpoint] == "" && (client.Endpoint != inVM || options.Broker.Connector == nil) {
+		if broker.URLs[client.Endpoint] == "" && (client.Endpoint != inVM || broker.Connector == nil) {
 			if len(wanted) == 0 {
 				continue
 			}
 			return nil, fmt.Errorf("client %s needs an endpoint that this broker was not given: %s", client.Name, client.Endpoint)
 		}
-		names = append(names, client.Name)
-		if parties[client.Name] != nil {
-			continue
-		}
-		var driver *drivers.Driver
+		key := driverKey{client: client.Name}
 		if client.Command == nil {
-			driver = client.inProcess(options.Broker)
-		} else if driver, err = drivers.Start(client.Command(options.Root)...); err != nil {
-			return nil, fmt.Errorf("client %s does not start (`make clients` installs it): %w", client.Name, err)
+			key.broker = broker
 		}
-		parties[client.Name] = &party{Client: client, driver: driver}
+		driver := started[key]
+		if driver == nil && client.Command == nil {
+			driver = client.inProcess(*broker)
+		} else if driver == nil {
+			if driver, err = drivers.Start(client.Command(options.Root)...); err != nil {
+				return nil, fmt.Errorf("client %s does not start (`make clients` installs it): %w", client.Name, err)
+			}
+		}
+		started[key] = driver
+		parties = append(parties, &party{Client: client, driver: driver, broker: broker})
 	}
-	return names, nil
+	return parties, nil
 }
 
 func choose[Item any](what string, all []Item, wanted []string, nameOf func(Item) string) (chosen []Item, err error) {
@@ -155,15 +177,15 @@ func choose[Item any](what string, all []Item, wanted []string, nameOf func(Item
 }
 
 // plan adds every cell to the report, and returns the work before and after the one restart.
-func (options *Options) plan(report *Report, parties map[string]*party) (first, second []func()) {
+func (options *Options) plan(report *Report, senders, receivers []*party) (first, second []func()) {
 	run := "interop" + strings.ToLower(rand.Text()[:6])
 	for _, scenario := range report.Scenarios {
-		for _, sender := range report.Senders {
-			for _, receiver := range report.Receivers {
-				result := &Result{Scenario: scenario.Name, Sender: sender, Receiver: receiver, Status: Passed}
+		for _, sender := range senders {
+			for _, receiver := range receivers {
+				result := &Result{Scenario: scenario.Name, Sender: sender.Name, Receiver: receiver.Name, Status: Passed}
 				report.Results = append(report.Results, result)
 				cell := &cell{
-					Result: result, options: options, sender: parties[sender], receiver: parties[receiver],
+					Result: result, options: options, sender: sender, receiver: receiver,
 					prefix: fmt.Sprint(run, "-", len(report.Results)), open: map[*connection]bool{},
 				}
 				if result.Reason = scenario.inexpressible(cell.sender.Client, cell.receiver.Client); result.Reason != "" {

@@ -18,8 +18,9 @@ const probeTimeout = 2 * time.Second
 
 // visitor is a connection that another node has dialed.
 type visitor struct {
-	peer  *links.Peer
-	hello hello
+	peer   *links.Peer
+	hello  hello
+	pieces pieces
 	// following belongs to the connection's goroutine.
 	following bool
 }
@@ -118,7 +119,9 @@ func (n *Node) serve(ctx context.Context, v *visitor, message []byte, reply func
 		if subject == greetSubject {
 			return json.Marshal(n.publish())
 		}
-		return n.handle(ctx, v.peer.NodeID(), subject, body)
+		return v.pieces.serve(subject, body, func(subject string, body []byte) ([]byte, error) {
+			return n.handle(ctx, v.peer.NodeID(), subject, body)
+		})
 	})
 }
 

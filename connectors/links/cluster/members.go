@@ -91,6 +91,13 @@ func (n *Node) Reachable(node string) bool {
 	return node == n.self() || n.members[node].reachable()
 }
 
+// IsMember is that of core.Transport.
+func (n *Node) IsMember(node string) bool {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	return n.members[node] != nil
+}
+
 // update takes in a member's status. The caller has the lock.
 func (n *Node) update(m *member, latest status) {
 	before, wasDrained := m.profile, m.status.State == drained

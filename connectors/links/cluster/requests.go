@@ -71,7 +71,7 @@ func (n *Node) Request(ctx context.Context, node, subject string, body []byte) (
 	if peer == nil {
 		return nil, fmt.Errorf("%w: %s", core.ErrUnreachable, node)
 	}
-	answer, err := peer.Call(ctx, frame(subject, body))
+	answer, err := call(ctx, peer, frame(subject, body))
 	if errors.Is(err, links.ErrLost) {
 		err = fmt.Errorf("%w: %s: %w", core.ErrUnreachable, node, err)
 	}

@@ -1,0 +1,33 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<configuration xmlns="urn:activemq">
+   <core xmlns="urn:activemq:core">
+      <name>node2</name>
+
+      <connectors>
+         <connector name="netty-connector">tcp://${NODE2:127.0.0.1:61618}</connector>
+      </connectors>
+
+      <acceptors>
+         <acceptor name="netty-acceptor">tcp://${NODE2:127.0.0.1:61618}</acceptor>
+      </acceptors>
+
+      <cluster-connections>
+         <cluster-connection name="my-cluster">
+            <address>jms</address>
+            <connector-ref>netty-connector</connector-ref>
+            <retry-interval>500</retry-interval>
+            <use-duplicate-detection>true</use-duplicate-detection>
+            <forward-when-no-consumers>true</forward-when-no-consumers>
+            <max-hops>2</max-hops>
+         </cluster-connection>
+      </cluster-connections>
+
+      <addresses>
+         <address name="jms.queue.exampleQueue">
+            <anycast>
+               <queue name="jms.queue.exampleQueue"/>
+            </anycast>
+         </address>
+      </addresses>
+   </core>
+</configuration>
