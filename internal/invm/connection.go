@@ -157,6 +157,9 @@ func (c *connection) CreateTemporaryQueue(ctx context.Context) (queue message.De
 		}
 		return err
 	})
+	if err == nil && c.broker.Cluster() != nil {
+		err = c.sync(ctx)
+	}
 	return queue, err
 }
 

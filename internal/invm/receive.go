@@ -56,7 +56,8 @@ func (c *connection) OpenReceiver(ctx context.Context, from message.Destination,
 	if err != nil {
 		return nil, err
 	}
-	if options.Durable {
+	// In a cluster, a sync also waits until the other nodes know of the receiver.
+	if options.Durable || c.broker.Cluster() != nil {
 		if err := c.sync(ctx); err != nil {
 			_ = opened.Close()
 			return nil, err

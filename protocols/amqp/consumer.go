@@ -71,11 +71,14 @@ func (link *link) startConsumer(request *wire.Attach) error {
 	if !subscribes {
 		terminus.Filters = slices.DeleteFunc(terminus.Filters, isNoLocal)
 	}
-	if !subscribes || source.Lifetime != core.Durable || source.Subscription == "" {
+	if subscribes && source.Lifetime == core.Durable {
+		consumer.subscription = source.Subscription
+	}
+	// In a cluster, a sync also waits until the other nodes know of the consumer.
+	if consumer.subscription == "" && link.connection.protocol.broker.Cluster() == nil {
 		consumer.answer(request, nil)
 		return nil
 	}
-	consumer.subscription = source.Subscription
 	link.connection.client.Sync(func(err error) { consumer.answer(request, err) })
 	return nil
 }

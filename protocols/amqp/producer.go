@@ -29,7 +29,7 @@ type producer struct {
 	// window is how many sends may be allowed or unconfirmed at once.
 	window                  int
 	recentSends, recentSize int
-	inReview                bool
+	answered, inReview      bool
 }
 
 // A send's tag is its delivery id, these flags, and above them the bytes that it holds.
@@ -57,8 +57,18 @@ func (link *link) startProducer(request *wire.Attach) error {
 	link.transport.Handler = producer
 	reply := answer(request)
 	reply.MaxMessageBytes = uint64(max(link.connection.options.MaxMessageBytes, 0))
-	link.transport.Attach(reply)
-	producer.topUp()
+	attach := func(error) {
+		if producer.answered = !link.transport.Ended(); producer.answered {
+			link.transport.Attach(reply)
+			producer.topUp()
+		}
+	}
+	if producer.dynamic.Name != "" && link.connection.protocol.broker.Cluster() != nil {
+		// The other nodes must know of it before a request names it.
+		link.connection.client.Sync(attach)
+	} else {
+		attach(nil)
+	}
 	return nil
 }
 
@@ -158,7 +168,7 @@ func (producer *producer) topUp() {
 		producer.recentSends, producer.recentSize = 0, 0
 	}
 	allowed := producer.window - producer.unconfirmed
-	if allowed > 0 && int(producer.transport.Credit()) <= allowed/2 && !producer.transport.Ended() && !producer.core.Blocked() {
+	if producer.answered && allowed > 0 && int(producer.transport.Credit()) <= allowed/2 && !producer.transport.Ended() && !producer.core.Blocked() {
 		producer.transport.Grant(uint32(allowed), false)
 	}
 }

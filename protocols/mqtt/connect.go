@@ -28,7 +28,11 @@ func (c *connection) connect(body []byte) error {
 		return err
 	}
 	connack := packet.Connack{Method: connect.Method, ReceiveMaximum: receiveMaximum, TopicAliasMaximum: maxAliases}
-	if connect.ClientID == "" {
+	if connect.ClientID != "" {
+		if err := c.awaitAdmission(connect.ClientID, connect.CleanStart); err != nil {
+			return err
+		}
+	} else {
 		connect.ClientID = uuid.NewString()
 		connack.AssignedClientID = connect.ClientID
 	}
@@ -40,6 +44,7 @@ func (c *connection) connect(body []byte) error {
 		return err
 	}
 
+	c.endAdmission()
 	c.client.Identify(c.session.clientID)
 	c.window = min(int(connect.ReceiveMaximum), maxInFlight)
 	c.aliasLimit = min(connect.TopicAliasMaximum, maxAliases)
@@ -67,7 +72,6 @@ func (c *connection) connect(body []byte) error {
 	c.greeted, c.connackDeferred = true, c.awaitsDisk()
 	out := c.out()
 	*out = c.peer.AppendConnack(*out, connack)
-	c.transport.Established()
 	c.transport.SetIdleTimeout(time.Duration(connect.KeepAliveSeconds) * 1500 * time.Millisecond)
 	c.resumeFlights()
 	return nil

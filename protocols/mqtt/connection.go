@@ -19,6 +19,8 @@ type connection struct {
 	// seat and session are set by a successful CONNECT.
 	seat    *seat
 	session *session
+	// admission is set while a CONNECT waits for the cluster.
+	admission *admission
 
 	login
 	input
@@ -114,9 +116,7 @@ func (c *connection) Shutdown() {
 
 func (c *connection) Closed() { c.finish() }
 
-func (c *connection) takenOver() {
-	c.fail(refusal(packet.SessionTakenOver, "another connection has the same client id"))
-}
+func (c *connection) takenOver() { c.fail(errTakenOver) }
 
 // fail closes the connection at the end of the pass, and tells the client why.
 func (c *connection) fail(cause error) {
@@ -153,6 +153,7 @@ func (c *connection) finish() {
 		return
 	}
 	c.finished = true
+	c.endAdmission()
 	c.resumeRetaining()
 	c.abandonInput()
 	c.endStream()

@@ -270,7 +270,7 @@ func (c *connection) writeDelivery(sub *subscription, delivery *core.Delivery, h
 	case agreed.qos == 2 && sub.kind != ownFilter && c.session.stored && sent.Large == nil:
 		// Once begun, a QoS 2 delivery stays with its client [MQTT-4.8.2-5], so it
 		// moves from the shared queue into the session.
-		started := c.startKeptFlight(&keptMessage{string(c.target.topic), head, body, sent.ExpiresAt}, agreed, sharedChargeBytes)
+		started := c.startKeptFlight(&keptMessage{topic: string(c.target.topic), head: head, body: body, expiresAt: sent.ExpiresAt}, agreed, sharedChargeBytes)
 		c.acceptAndStore(sub, delivery.Ticket, started)
 		publish.ID = started.id
 	case agreed.qos > 0:

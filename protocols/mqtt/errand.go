@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"context"
+	"time"
 
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/access"
@@ -53,4 +54,35 @@ func (work *errand) sync(ctx context.Context) (failure error) {
 		return err
 	}
 	return failure
+}
+
+// enter counts some work in p.background, unless the protocol is closing.
+func (p *protocol) enter() bool {
+	p.entering.Lock()
+	defer p.entering.Unlock()
+	if p.lifetime.Err() != nil {
+		return false
+	}
+	p.background.Add(1)
+	return true
+}
+
+func (p *protocol) spawn(job func()) (started bool) {
+	if started = p.enter(); started {
+		go func() {
+			defer p.background.Done()
+			job()
+		}()
+	}
+	return started
+}
+
+// pause reports false if the protocol closes first.
+func (p *protocol) pause(duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-p.lifetime.Done():
+		return false
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/protocols"
+	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
 )
 
 var _ protocols.Inspector = (*protocol)(nil)
@@ -96,7 +97,8 @@ func (s *seat) describe() report.MQTTSession {
 }
 
 func (p *protocol) DeleteSession(ctx context.Context, clientID string) error {
-	idle, err := p.reserve(ctx, clientID, func(*session) error { return nil }, errSessionDeleted)
+	idle, err := p.reserve(ctx, clientID, func(found *session) bool { return found != nil },
+		refusal(packet.AdministrativeAction, "an operator has deleted the session"))
 	if err != nil {
 		return err
 	}
@@ -115,9 +117,11 @@ func (p *protocol) RetainedMessages(filter, after string, limit int) (page []rep
 			return nil, "", fmt.Errorf("%w: %.200q is no MQTT topic filter, such as sensors/+/state or sensors/#", core.ErrInvalid, filter)
 		}
 	}
-	found := newPager[*keptMessage](after, limit)
+	found, now := newPager[*keptMessage](after, limit), nowMilliseconds()
 	for kept := range p.retained.matching(filter) {
-		found.offer(kept.topic, kept)
+		if kept.holdsValue(now) {
+			found.offer(kept.topic, kept)
+		}
 	}
 	messages, next := found.page()
 	page = make([]report.Retained, 0, len(messages))
@@ -137,7 +141,7 @@ func (kept *keptMessage) describe() report.Retained {
 
 func (p *protocol) ReadRetained(topic string) (report.Retained, *envelope.Envelope, error) {
 	kept := p.retained.get(topic)
-	if kept == nil || kept.expired(nowMilliseconds()) {
+	if kept == nil || !kept.holdsValue(nowMilliseconds()) {
 		return report.Retained{}, nil, fmt.Errorf("%w: topic %.200q has no retained message", core.ErrNotFound, topic)
 	}
 	read := envelope.New(Codec, kept.head, kept.body)
@@ -152,6 +156,6 @@ func (p *protocol) DeleteRetained(ctx context.Context, topic string) error {
 	}
 	work := p.newErrand()
 	defer work.close()
-	p.retained.set(work.client, newRetainedValue(&keptMessage{topic: topic}))
+	p.retained.set(work.client, p.retained.newValue(&keptMessage{topic: topic}))
 	return work.sync(ctx)
 }

@@ -60,6 +60,7 @@ func (c *connection) logIn(connect *packet.Connect) error {
 		c.judging, c.loggedIn, c.stirred = false, err == nil, true
 		switch {
 		case err == nil:
+			c.transport.Established()
 		case errors.Is(err, access.ErrRefused):
 			c.fail(refusal(wrong, "%v", err))
 		case errors.Is(err, access.ErrBusy):

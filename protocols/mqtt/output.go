@@ -18,6 +18,8 @@ type output struct {
 	// aborted is set when nothing that was deferred may be sent.
 	aborted bool
 	stream  *stream
+	// catchingUp are the walks that start after the next sync, once the cluster's values have come.
+	catchingUp []*retainedWalk
 }
 
 // stream is the payload of a PUBLISH that is written as the socket takes it.
@@ -57,14 +59,34 @@ func (c *connection) startSync() {
 		return
 	}
 	c.syncing, c.syncingAt, c.wanted = true, c.wantedAt, false
+	walks := c.catchingUp
+	c.catchingUp = nil
 	c.client.Sync(func(err error) {
-		c.syncing, c.stirred = false, true
-		if err != nil {
-			c.abort(err)
+		if err != nil || len(walks) == 0 {
+			c.endSync(err)
 			return
 		}
-		c.connackDeferred = false
+		// From now on the other nodes' messages arrive live. Their earlier values come first.
+		c.protocol.replicas.catchUp(func() {
+			c.client.Post(func() {
+				for _, walk := range walks {
+					if !c.finished { // Otherwise the session may have a new owner.
+						walk.begin()
+					}
+				}
+				c.endSync(nil)
+			})
+		})
 	})
+}
+
+func (c *connection) endSync(err error) {
+	c.syncing, c.stirred = false, true
+	if err != nil {
+		c.abort(err)
+		return
+	}
+	c.connackDeferred = false
 }
 
 // abort fails the connection without sending what waited for the disk.

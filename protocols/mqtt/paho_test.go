@@ -92,7 +92,7 @@ func (foreigner) Ready()                  {}
 func (foreigner) Ended(error)             {}
 
 func newForeigner(s *stage) foreigner {
-	client := foreigner{s.Core.Connect(core.ClientOptions{Wake: func() {}})}
+	client := foreigner{systemClient(s.Core, func() {})}
 	s.t.Cleanup(func() { client.Close(false) })
 	return client
 }

@@ -4,7 +4,7 @@
 // A connection belongs to its event loop. A session belongs to the connection
 // that sits in its client id's seat, and to the protocol's mutex while none does.
 // Locks are taken in this order: a lingering connection's, retainOrder, the
-// protocol's, the retained tree's.
+// protocol's, the retained tree's, the replicas'.
 package mqtt
 
 import (
@@ -32,6 +32,14 @@ type protocol struct {
 	background sync.WaitGroup
 	lifetime   context.Context
 	stop       context.CancelFunc
+	entering   sync.Mutex
+
+	// cluster and replicas are nil on a broker that stands alone.
+	cluster  core.Cluster
+	replicas *replicas
+	locks    homeLocks
+	// movingAway counts the sessions whose queues are following them.
+	movingAway atomic.Int64
 	// merging counts the connections that read several queues.
 	merging atomic.Int64
 
@@ -44,23 +52,33 @@ type protocol struct {
 	// members counts the sessions, connected or not, that read each shared queue.
 	members   map[string]int
 	lingering map[*connection]struct{}
+	// reconciling has the nodes with which sessions are being compared: true if once more.
+	reconciling map[string]bool
 }
 
 // New loads the stored sessions and retained messages, and returns the protocol.
 func New(broker *core.Broker) (protocols.Protocol, error) {
 	config := broker.Config()
 	p := &protocol{
-		broker:    broker,
-		retained:  newRetainedTree(max(minRetainedTotalBytes, int64(config.GlobalMaxSize)/2)),
-		client:    systemClient(broker, func() {}),
-		seats:     map[string]*seat{},
-		members:   map[string]int{},
-		lingering: map[*connection]struct{}{},
+		broker:      broker,
+		retained:    newRetainedTree(max(minRetainedTotalBytes, int64(config.GlobalMaxSize)/2)),
+		client:      systemClient(broker, func() {}),
+		cluster:     broker.Cluster(),
+		reconciling: map[string]bool{},
+		seats:       map[string]*seat{},
+		members:     map[string]int{},
+		lingering:   map[*connection]struct{}{},
 	}
 	p.lifetime, p.stop = context.WithCancel(context.Background())
+	if p.cluster != nil {
+		p.retained.replicate()
+	}
 	if err := p.load(); err != nil {
 		p.Close()
 		return nil, fmt.Errorf("loading MQTT's stored state: %w", err)
+	}
+	if p.cluster != nil {
+		p.joinCluster()
 	}
 	p.retained.startSweeping(broker, config.MessageExpiryScanPeriod)
 	return p, nil
@@ -87,7 +105,9 @@ func (p *protocol) Close() {
 	if wasClosed {
 		return
 	}
+	p.entering.Lock()
 	p.stop()
+	p.entering.Unlock()
 	p.background.Wait()
 	p.retained.stopSweeping()
 	for c := p.anyLingering(); c != nil; c = p.anyLingering() {

@@ -13,11 +13,11 @@ import (
 // milliseconds, and bytes follow their length. A packet id is two bytes, high first.
 //
 //	space     key                          value after the version
-//	session   s client-id                  generation, expiry seconds, disconnected at, user, has will, [will]
+//	session   s client-id                  generation, expiry seconds, connected at, fresh, disconnected at, user, has will, [will]
 //	session   f client-id NUL filter       generation, QoS, no local, retain as published, identifier
 //	flight    i packet-id client-id        generation
 //	flight    o packet-id client-id        generation, order, state, [queued or kept]
-//	retained  topic                        message
+//	retained  topic                        message, changed at
 //
 //	message = expires at, head, body
 //	will    = delay seconds, expiry seconds, user, number of roles, roles, topic, message
@@ -139,14 +139,15 @@ func deletion(record store.Record) store.Record {
 }
 
 func encodeRetained(kept *keptMessage) []byte {
-	const numberBytes = 16
-	return make(recordWriter, 0, numberBytes+len(kept.head)+len(kept.body)).number(recordVersion).message(kept)
+	const numberBytes = 32
+	return make(recordWriter, 0, numberBytes+len(kept.head)+len(kept.body)).number(recordVersion).message(kept).number(kept.changedAt)
 }
 
 // decodeRetained returns a message that shares value's memory.
 func decodeRetained(topic string, value []byte) (*keptMessage, error) {
 	r := readRecord(value)
 	kept := r.message(topic)
+	kept.changedAt = r.number()
 	return kept, r.end()
 }
 
@@ -155,7 +156,7 @@ func (s *session) newValue() recordWriter {
 }
 
 func (s *session) record() store.Record {
-	value := s.newValue().number(uint64(s.expirySeconds)).time(s.disconnectedAt).text(s.user).flag(s.will != nil)
+	value := s.newValue().number(uint64(s.expirySeconds)).time(s.connectedAt).flag(s.fresh).time(s.disconnectedAt).text(s.user).flag(s.will != nil)
 	if will := s.will; will != nil {
 		value = value.number(uint64(will.delaySeconds)).number(uint64(will.expirySeconds)).text(will.user).number(uint64(len(will.roles)))
 		for _, role := range will.roles {
@@ -168,7 +169,10 @@ func (s *session) record() store.Record {
 
 func decodeSession(clientID string, value []byte) (*session, error) {
 	r := readRecord(value)
-	decoded := &session{clientID: clientID, stored: true, generation: r.number(), expirySeconds: r.seconds(), disconnectedAt: r.time(), user: r.text()}
+	decoded := &session{
+		clientID: clientID, stored: true, generation: r.number(), expirySeconds: r.seconds(),
+		connectedAt: r.time(), fresh: r.flag(), disconnectedAt: r.time(), user: r.text(),
+	}
 	if r.flag() {
 		decoded.will = &will{delaySeconds: r.seconds(), expirySeconds: r.seconds(), user: r.text()}
 		for range r.upTo(uint64(len(r.rest))) {
@@ -246,19 +250,29 @@ func (r *recordReader) flight(of *session, id uint16) flight {
 	return decoded
 }
 
-// deletions remove all of a stored session's records.
-func (s *session) deletions() []store.Record {
-	records := []store.Record{deletion(s.record())}
+// records returns all of a stored session's records, in the order in which they are
+// loaded, with each flight as adapt has it.
+func (s *session) records(adapt func(flight) flight) []store.Record {
+	records := []store.Record{s.record()}
 	for _, sub := range s.subscriptions {
-		records = append(records, deletion(s.subscriptionRecord(sub)))
+		records = append(records, s.subscriptionRecord(sub))
 	}
 	for id := range s.received {
-		records = append(records, deletion(s.receivedRecord(id)))
+		records = append(records, s.receivedRecord(id))
 	}
 	for _, f := range s.flights.inOrder() {
 		if f.qos == 2 {
-			records = append(records, s.flightDeletion(f.id))
+			records = append(records, s.flightRecord(new(adapt(*f))))
 		}
+	}
+	return records
+}
+
+// deletions remove all of a stored session's records.
+func (s *session) deletions() []store.Record {
+	records := s.records(func(f flight) flight { return flight{id: f.id} })
+	for index := range records {
+		records[index].Value = nil
 	}
 	return records
 }

@@ -15,7 +15,7 @@ import (
 func sampleSession() (sample *session, records []store.Record) {
 	kept := keptMessage{topic: "t", head: appendHead(nil, 2, true, nil), body: []byte("b"), expiresAt: 9}
 	sample = &session{
-		clientID: "c", user: "u", generation: 7, stored: true, expirySeconds: 60, disconnectedAt: 1000,
+		clientID: "c", user: "u", generation: 7, stored: true, expirySeconds: 60, connectedAt: 6, fresh: true, disconnectedAt: 1000,
 		will: &will{message: kept, expirySeconds: 3, delaySeconds: 4, user: "u", roles: []string{"r"}}, received: map[uint16]bool{258: true},
 	}
 	sub, _ := sample.newSubscription("t/#", packet.Options{QoS: 2, NoLocal: true, Identifier: 5})
@@ -56,13 +56,13 @@ func loadRecords(records []store.Record) (*loader, error) {
 func TestRecordsOfVersion1(t *testing.T) {
 	sample, records := sampleSession()
 	for index, wanted := range []struct{ key, value string }{
-		{"sc", "01073ce8070175010403" + "0175010172" + "017409020106" + "0162"},
+		{"sc", "01073c0601e8070175010403" + "0175010172" + "017409020106" + "0162"},
 		{"fc\x00t/#", "010702010005"},
 		{"i\x01\x02c", "0107"},
 		{"o\x00\x01c", "01070100"},
 		{"o\x00\x02c", "0107020103742f230b0c"},
 		{"o\x00\x03c", "010703020105040174090201060162"},
-		{"t", "01090201060162"},
+		{"t", "0109020106016200"},
 	} {
 		if got := hex.EncodeToString(records[index].Value); records[index].Key != wanted.key || got != wanted.value {
 			t.Errorf("record %q is %s, wanted %q as %s", records[index].Key, got, wanted.key, wanted.value)

@@ -4,45 +4,59 @@ import (
 	"context"
 
 	"github.com/trivium-mq/trivium/core"
-	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
 )
-
-var errSessionDeleted = refusal(packet.AdministrativeAction, "an operator has deleted the session")
 
 // reserve takes a seat for work off the event loops, and closes its connection with
 // cause. Until release, no connection gets the seat and its timer does nothing. The
-// seat is nil if there is no session, or if check, which runs under the mutex, refuses.
-func (p *protocol) reserve(ctx context.Context, clientID string, check func(*session) error, cause error) (*seat, error) {
+// seat is nil unless wanted, which runs under the mutex, likes its session or the lack of one.
+func (p *protocol) reserve(ctx context.Context, clientID string, wanted func(*session) bool, cause error) (*seat, error) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	wanted := p.seats[clientID]
-	for ; wanted != nil && wanted.reserved; wanted = p.seats[clientID] {
-		if err := p.awaitChange(ctx, wanted); err != nil {
+	taken := p.seats[clientID]
+	for ; taken != nil && taken.reserved; taken = p.seats[clientID] {
+		taken.interruptMove()
+		if err := p.awaitChange(ctx, taken); err != nil {
 			return nil, err
 		}
 	}
-	switch {
-	case p.closed:
-		return nil, core.ErrStopped
-	case wanted == nil || wanted.session == nil:
+	if taken == nil {
+		taken = &seat{clientID: clientID}
+	}
+	if !wanted(taken.session) {
 		return nil, nil
 	}
-	if err := check(wanted.session); err != nil {
-		return nil, err
+	if !p.enter() {
+		return nil, core.ErrStopped
 	}
-	wanted.reserved = true
-	p.background.Add(1)
-	if owner := wanted.owner; owner != nil {
+	p.seats[clientID], taken.reserved = taken, true
+	if owner := taken.owner; owner != nil {
 		owner.client.Post(func() { owner.fail(cause) })
 	}
-	for wanted.owner != nil {
-		if err := p.awaitChange(ctx, wanted); err != nil {
-			p.free(wanted)
+	for taken.owner != nil {
+		if err := p.awaitChange(ctx, taken); err != nil {
+			p.free(taken)
 			p.background.Done()
 			return nil, err
 		}
 	}
-	return wanted, nil
+	return taken, nil
+}
+
+// interruptMove has a session whose queues are moving away give up its reservation.
+func (s *seat) interruptMove() {
+	if s.stopMoving != nil {
+		s.stopMoving()
+	}
+}
+
+// awaitSettled waits until no earlier connection can change a reserved seat's session.
+func (p *protocol) awaitSettled(ctx context.Context, reserved *seat) (err error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for err == nil && reserved.lingering > 0 {
+		err = p.awaitChange(ctx, reserved)
+	}
+	return err
 }
 
 // awaitChange lets go of the mutex until something has happened to a seat.
@@ -81,7 +95,7 @@ func (p *protocol) release(reserved *seat, ender *core.Client) {
 }
 
 func (p *protocol) free(reserved *seat) {
-	reserved.reserved = false
+	reserved.reserved, reserved.stopMoving = false, nil
 	reserved.announce()
 	if reserved.owner == nil {
 		p.schedule(reserved)

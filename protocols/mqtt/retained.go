@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +29,10 @@ type retainedTree struct {
 	serial   uint64
 	expiring map[*retainedNode]struct{}
 	sweeper  *time.Timer
+
+	// digests and changed are set in a cluster. See replicas.go.
+	digests []uint64
+	changed func(topic string)
 }
 
 // retainedNode lists its children as they were added, so that a walk can rest on any of them.
@@ -52,19 +57,27 @@ type retainedValue struct {
 	message *keptMessage
 }
 
-// newRetainedValue copies kept. An empty body clears the topic.
-func newRetainedValue(kept *keptMessage) retainedValue {
-	value := retainedValue{record: store.Record{Space: store.MQTTRetainedSpace, Key: kept.topic}}
-	if len(kept.body) > 0 {
-		value.record.Value = encodeRetained(kept)
-		value.message, _ = decodeRetained(kept.topic, value.record.Value)
+// newValue copies kept. An empty body clears the topic.
+func (tree *retainedTree) newValue(kept *keptMessage) retainedValue {
+	if len(kept.body) == 0 && !tree.replicated() {
+		return retainedValue{record: store.Record{Space: store.MQTTRetainedSpace, Key: kept.topic}}
 	}
+	if len(kept.body) == 0 {
+		kept = cleared(kept.topic, 0, nowMilliseconds())
+	}
+	return valueAt(*kept, uint64(time.Now().UnixNano()))
+}
+
+func valueAt(kept keptMessage, changedAt uint64) retainedValue {
+	kept.changedAt = changedAt
+	value := retainedValue{record: store.Record{Space: store.MQTTRetainedSpace, Key: kept.topic, Value: encodeRetained(&kept)}}
+	value.message, _ = decodeRetained(kept.topic, value.record.Value)
 	return value
 }
 
 // growth returns what a message would add to the tree, if that fits beside promisedBytes.
 func (tree *retainedTree) growth(kept *keptMessage, promisedBytes int64) (addedBytes int64, err error) {
-	if len(kept.body) == 0 {
+	if len(kept.body) == 0 && !tree.replicated() {
 		return 0, nil
 	}
 	tree.mutex.Lock()
@@ -77,6 +90,9 @@ func (tree *retainedTree) growth(kept *keptMessage, promisedBytes int64) (addedB
 		if node == nil {
 			addedBytes += int64(len(level) + overheadBytes)
 		}
+	}
+	if node != nil && node.message != nil && len(kept.body) == 0 {
+		return 0, nil
 	}
 	if node != nil {
 		addedBytes = max(addedBytes-retainedBytes(node.message), 0)
@@ -93,9 +109,16 @@ func (tree *retainedTree) set(client *core.Client, value retainedValue) {
 	tree.mutex.Lock()
 	defer tree.mutex.Unlock()
 	node := tree.reach(value.record.Key)
+	if value.message != nil && node.message != nil && value.message.changedAt <= node.message.changedAt {
+		// A clock is behind. The step is random, so that no two nodes take the same.
+		value = valueAt(*value.message, node.message.changedAt+1+rand.Uint64N(1<<20))
+	}
 	if value.message != nil || node.message != nil {
 		client.Write(value.record)
 		tree.put(node, value.message)
+	}
+	if tree.changed != nil {
+		tree.changed(value.record.Key)
 	}
 	tree.prune(node)
 }
@@ -128,6 +151,8 @@ func retainedBytes(kept *keptMessage) int64 {
 func (tree *retainedTree) put(node *retainedNode, kept *keptMessage) {
 	tree.sizeBytes += retainedBytes(kept) - retainedBytes(node.message)
 	tree.serial++
+	tree.toggleDigest(node.message)
+	tree.toggleDigest(kept)
 	node.message, node.serial = kept, tree.serial
 	if kept != nil && kept.expiresAt != 0 {
 		tree.expiring[node] = struct{}{}
@@ -215,9 +240,9 @@ func (tree *retainedTree) startSweeping(broker *core.Broker, period time.Duratio
 		if tree.sweeper == nil {
 			return
 		}
-		if deletions := tree.sweep(nowMilliseconds()); len(deletions) > 0 {
+		if changes := tree.sweep(nowMilliseconds()); len(changes) > 0 {
 			client := systemClient(broker, func() {})
-			client.Write(deletions...)
+			client.Write(changes...)
 			client.Close(false)
 		}
 		tree.sweeper.Reset(period)
@@ -233,13 +258,20 @@ func (tree *retainedTree) stopSweeping() {
 	}
 }
 
-func (tree *retainedTree) sweep(now int64) (deletions []store.Record) {
+func (tree *retainedTree) sweep(now int64) (changes []store.Record) {
 	for node := range tree.expiring {
-		if node.message.expired(now) {
-			deletions = append(deletions, store.Record{Space: store.MQTTRetainedSpace, Key: node.message.topic})
-			tree.put(node, nil)
-			tree.prune(node)
+		old := node.message
+		if !old.expired(now) {
+			continue
 		}
+		value := retainedValue{record: store.Record{Space: store.MQTTRetainedSpace, Key: old.topic}}
+		if len(old.body) > 0 && tree.replicated() {
+			// A node that has been away must not bring back the value before it.
+			value = valueAt(*cleared(old.topic, 0, old.expiresAt), old.changedAt)
+		}
+		changes = append(changes, value.record)
+		tree.put(node, value.message)
+		tree.prune(node)
 	}
-	return deletions
+	return changes
 }

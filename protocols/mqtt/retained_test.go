@@ -173,7 +173,7 @@ func TestWalkFindsWhatStaysWhileTheTreeChanges(t *testing.T) {
 		all := map[string]bool{}
 		set := func(topic, body string) {
 			all[topic] = true
-			tree.set(client, newRetainedValue(&keptMessage{topic: topic, head: appendHead(nil, 0, true, nil), body: []byte(body)}))
+			tree.set(client, tree.newValue(&keptMessage{topic: topic, head: appendHead(nil, 0, true, nil), body: []byte(body)}))
 		}
 		filter := someFilters.Draw(t, "filter")
 		owed := map[string]bool{}

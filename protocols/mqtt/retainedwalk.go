@@ -25,7 +25,7 @@ type retainedWalk struct {
 	fresh bool
 	// held says that the walk must not start yet.
 	held bool
-	// everything includes the topics that start with $.
+	// everything includes the topics that start with $, the expired and the cleared.
 	everything bool
 
 	// node was visited last, and is nil at the end.
@@ -33,11 +33,11 @@ type retainedWalk struct {
 	depth int
 }
 
-// walk returns nil when nothing is retained.
+// walk returns nil when nothing is retained, and no other node can add to that.
 func (tree *retainedTree) walk(filter string) *retainedWalk {
 	tree.mutex.Lock()
 	defer tree.mutex.Unlock()
-	if tree.root.children == 0 {
+	if tree.root.children == 0 && !tree.replicated() {
 		return nil
 	}
 	walk := &retainedWalk{tree: tree, levels: strings.Split(filter, "/"), serial: tree.serial, startedAt: nowMilliseconds(), node: &tree.root}
@@ -77,7 +77,7 @@ func (walk *retainedWalk) next() (kept *keptMessage, done bool) {
 		if node.message == nil || walk.depth < len(walk.levels) || node.serial > walk.serial || walk.hidden() {
 			continue
 		}
-		if node.message.expiresAt == 0 || !node.message.expired(nowMilliseconds()) {
+		if walk.everything || node.message.expiresAt == 0 || node.message.holdsValue(nowMilliseconds()) {
 			kept = node.message
 			break
 		}

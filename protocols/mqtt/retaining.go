@@ -38,7 +38,7 @@ func (c *connection) planRetained(kept *keptMessage, address string) (planned un
 		planned.growthBytes, err = tree.growth(kept, c.unroutedBytes)
 	}
 	if err == nil {
-		planned.value = newRetainedValue(kept)
+		planned.value = tree.newValue(kept)
 	}
 	return planned, err
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 	"github.com/trivium-mq/trivium/protocols"
+	"github.com/trivium-mq/trivium/protocols/amqp"
 )
 
 const patience = 30 * time.Second
@@ -53,11 +54,15 @@ func newStage(t testing.TB, config settings.Config) *stage {
 }
 
 func (s *stage) start() {
-	s.Broker = brokertest.StartOn(s.t, s.files, s.config, brokertest.Protocol{Codec: Codec, New: func(broker *core.Broker) (protocols.Protocol, error) {
+	served := []brokertest.Protocol{{Codec: Codec, New: func(broker *core.Broker) (protocols.Protocol, error) {
 		started, err := New(broker)
 		s.protocol, _ = started.(*protocol)
 		return started, err
-	}})
+	}}}
+	if len(s.config.ClusterConnections) > 0 {
+		served = append(served, brokertest.Protocol{Codec: amqp.Codec, New: amqp.New})
+	}
+	s.Broker = brokertest.StartOn(s.t, s.files, s.config, served...)
 }
 
 func inMemory() settings.Config { return settings.Config{PersistenceEnabled: new(false)} }
@@ -275,6 +280,7 @@ func encodePacket(kind string, from fields, version byte) []byte {
 			ProtocolName: []byte("MQTT"), ClientIdentifier: from["client"], Clean: from["clean"] != "0", Keepalive: uint16(number(from["keepalive"])),
 			WillFlag: from["will"] != "", WillTopic: from["will"], WillPayload: []byte(from["payload"]), WillQos: qos, WillRetain: retain,
 			WillProperties: messageProperties(from),
+			UsernameFlag:   from["login"] != "", Username: []byte(from["login"]), PasswordFlag: from["login"] != "", Password: []byte("secret"),
 		}
 		if version == 3 {
 			sent.Connect.ProtocolName = []byte("MQIsdp")

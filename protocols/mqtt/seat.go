@@ -24,6 +24,8 @@ type seat struct {
 	// reserved and changed are explained in reserve.go.
 	reserved bool
 	changed  chan struct{}
+	// stopMoving is set while the session's queues follow it to another node.
+	stopMoving func()
 }
 
 // announce wakes all who wait for the seat.
@@ -66,6 +68,7 @@ func (p *protocol) claim(c *connection, clientID string, cleanStart, stored bool
 		}
 	}
 	if claimed.owner != nil || claimed.reserved {
+		claimed.interruptMove()
 		if !slices.Contains(claimed.waiters, c) {
 			if claimed.waiters = append(claimed.waiters, c); claimed.owner != nil {
 				claimed.owner.client.Post(claimed.owner.takenOver)
@@ -87,13 +90,14 @@ func (p *protocol) claim(c *connection, clientID string, cleanStart, stored bool
 		}
 	}
 	if !resumed {
-		claimed.session = &session{clientID: claimed.clientID, stored: stored, generation: rand.Uint64()}
+		claimed.session = &session{clientID: claimed.clientID, stored: stored, fresh: cleanStart, generation: rand.Uint64()}
 		if stored {
 			p.storedSessions++
 		}
 	}
 	// A manager who resumes another's session does not take it away.
 	claimed.session.user = cmp.Or(claimed.session.user, c.client.Identity().User)
+	claimed.session.connectedAt = max(nowMilliseconds(), claimed.session.connectedAt+1)
 	claimed.owner = c
 	c.seat, c.session, c.followsLingering = claimed, claimed.session, claimed.lingering > 0
 	return resumed, nil

@@ -27,6 +27,10 @@ type session struct {
 	generation    uint64
 	stored        bool
 	expirySeconds uint32
+	// connectedAt and fresh, which says that it began with a clean start, decide between
+	// the copies that a cluster may come to have. They change only under the protocol's mutex.
+	connectedAt int64
+	fresh       bool
 	// disconnectedAt is zero while the session has a connection.
 	disconnectedAt int64
 	will           *will
@@ -136,7 +140,12 @@ type keptMessage struct {
 	topic      string
 	head, body []byte
 	expiresAt  int64
+	// changedAt orders the retained values of a topic. It is about their time, in Unix nanoseconds.
+	changedAt uint64
 }
+
+// holdsValue is false for a retained message that has expired, or that stands for a clearing.
+func (kept *keptMessage) holdsValue(now int64) bool { return len(kept.body) > 0 && !kept.expired(now) }
 
 func (kept *keptMessage) size() int { return len(kept.topic) + len(kept.head) + len(kept.body) }
 

@@ -44,7 +44,8 @@ func (c *connection) changeSubscriptions(kind packet.Type, body []byte) error {
 		}
 	}
 	c.setMerges(len(c.session.subscriptions) > 1)
-	if c.session.stored {
+	// In a cluster, a sync also waits until the other nodes know of the subscription.
+	if c.session.stored || c.protocol.cluster != nil {
 		c.awaitSync()
 	}
 	out := c.out()
@@ -79,11 +80,14 @@ func (c *connection) subscribe(filter packet.Filter) (err error) {
 		if sub.walk = c.protocol.retained.walk(sub.filter); sub.walk != nil {
 			sub.walk.fresh = fresh
 			c.session.walks = append(c.session.walks, sub)
+			if c.protocol.cluster != nil {
+				sub.walk.held, c.catchingUp = true, append(c.catchingUp, sub.walk)
+			}
 		}
 	}
 	if c.session.stored {
 		c.client.Write(c.session.subscriptionRecord(sub))
-		if walk := sub.walk; walk != nil {
+		if walk := sub.walk; walk != nil && c.protocol.cluster == nil {
 			// Older values may be in the session's queues, unseen until they are on disk.
 			walk.held = true
 			c.client.Sync(func(error) {

@@ -1,0 +1,298 @@
+package mqtt
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/access"
+	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
+)
+
+// No node keeps a directory of sessions. One that a client connects to takes the lock
+// of the client id, asks every peer what it has under that id, and gathers it. A crash
+// or a cut link can leave several copies, so the same is done when a link comes up.
+const (
+	describeSubject = "mqtt.session.describe"
+	endSubject      = "mqtt.session.end"
+	collectSubject  = "mqtt.session.collect"
+
+	// claimTimeout bounds a CONNECT's wait for the cluster.
+	claimTimeout = 20 * time.Second
+	// idsPerRequest keeps a request within 4 MiB of client ids.
+	idsPerRequest = 4096
+)
+
+// describeTimeout is when a peer that does not answer counts as out of reach.
+var describeTimeout = 5 * time.Second
+
+var errTakenOver = refusal(packet.SessionTakenOver, "another connection has the same client id")
+
+// sessionCopy is what one node has under a client id.
+type sessionCopy struct {
+	node        string
+	ClientID    string `json:"clientId"`
+	User        string `json:"user"`
+	Generation  uint64 `json:"generation"`
+	ConnectedAt int64  `json:"connectedAt"`
+	Stored      bool   `json:"stored"`
+	// Fresh says that the client wanted nothing of any session before this one.
+	Fresh bool `json:"fresh"`
+	// Leaving says that another node has taken the session, and its queues are following.
+	Leaving bool `json:"leaving"`
+}
+
+// claim is why a node gathers. The zero value only joins copies, if one of them is here.
+type claim struct {
+	// by is the user of a connection, which may want a clean start.
+	by    *access.Identity
+	clean bool
+	// collects takes the session for a node that is being drained.
+	collects bool
+}
+
+// admission is a CONNECT's wait for the cluster.
+type admission struct {
+	granted bool
+	// seated is closed once the connection has its seat or has given up, which frees the lock.
+	seated chan struct{}
+}
+
+// awaitAdmission returns errStalled until no other node has the client id.
+func (c *connection) awaitAdmission(clientID string, clean bool) error {
+	switch {
+	case c.protocol.cluster == nil || c.admission != nil && c.admission.granted:
+		return nil
+	case c.admission != nil:
+		return errStalled
+	}
+	p, asked, wish := c.protocol, &admission{seated: make(chan struct{})}, claim{by: c.client.Identity(), clean: clean}
+	c.admission = asked
+	p.spawn(func() {
+		ctx, cancel := context.WithTimeout(p.lifetime, claimTimeout)
+		defer cancel()
+		err := p.withLock(ctx, clientID, func(ctx context.Context) error {
+			select {
+			case <-asked.seated:
+				return nil
+			default:
+			}
+			if err := p.gather(ctx, clientID, wish); err != nil {
+				return err
+			}
+			c.client.Post(func() { asked.granted, c.stirred = true, true })
+			select {
+			case <-asked.seated:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+		if err == nil {
+			return
+		}
+		if reasonOf(err, packet.UnspecifiedError) != packet.NotAuthorized {
+			err = refusal(packet.ServerUnavailable, "%v", err)
+		}
+		c.client.Post(func() {
+			if c.session == nil {
+				c.fail(err)
+			}
+		})
+	})
+	return errStalled
+}
+
+func (c *connection) endAdmission() {
+	if c.admission != nil {
+		close(c.admission.seated)
+		c.admission = nil
+	}
+}
+
+func (p *protocol) describeCopies(_ context.Context, _ string, clientIDs []string) (copies []sessionCopy, _ error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	now := nowMilliseconds()
+	for _, clientID := range clientIDs {
+		if found := p.seats[clientID]; found != nil && found.session != nil && (found.owner != nil || found.reserved || found.session.expiresAt() > now) {
+			s := found.session
+			copies = append(copies, sessionCopy{
+				node: p.broker.NodeID(), ClientID: clientID, User: s.user, Generation: s.generation, ConnectedAt: s.connectedAt,
+				Stored: s.stored, Fresh: s.fresh || !s.stored, Leaving: found.stopMoving != nil,
+			})
+		}
+	}
+	return copies, nil
+}
+
+func (p *protocol) clientIDs() (all []string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for clientID, candidate := range p.seats {
+		if candidate.session != nil {
+			all = append(all, clientID)
+		}
+	}
+	return all
+}
+
+func latestFirst(a, b sessionCopy) int {
+	return cmp.Or(cmp.Compare(b.ConnectedAt, a.ConnectedAt), cmp.Compare(a.node, b.node))
+}
+
+// gather leaves this node as the only one within reach that has a client id. The caller holds its lock.
+func (p *protocol) gather(ctx context.Context, clientID string, wish claim) error {
+	self := p.broker.NodeID()
+	answers := askPeers[[]sessionCopy](ctx, p, describeTimeout, describeSubject, []string{clientID})
+	copies, _ := p.describeCopies(ctx, self, []string{clientID})
+	for node, described := range answers {
+		for _, one := range described {
+			one.node = node
+			copies = append(copies, one)
+		}
+	}
+	isHere := func(one sessionCopy) bool { return one.node == self }
+	if !slices.ContainsFunc(copies, func(one sessionCopy) bool { return !isHere(one) }) {
+		return ctx.Err()
+	}
+	slices.SortFunc(copies, latestFirst)
+	owner := ownerOf(copies)
+	if wish.by != nil && owner != "" && owner != wish.by.User && p.broker.Operate(wish.by).Permit(access.Manage, access.ManagementAddress) != nil {
+		return fmt.Errorf("%w: the client id belongs to another user", core.ErrForbidden)
+	}
+	kept, ended := sortOut(copies, owner, wish)
+	for _, one := range ended {
+		if _, err := core.Ask[none](ctx, p.cluster, one.node, endSubject, one); err != nil {
+			return err
+		}
+	}
+	if wish.by == nil && !wish.collects && !slices.ContainsFunc(kept, isHere) {
+		return nil
+	}
+	stays := slices.ContainsFunc(kept, func(one sessionCopy) bool { return !one.Leaving })
+	for index, one := range kept {
+		if isHere(one) || one.Leaving && stays {
+			continue
+		}
+		if _, err := core.Ask[none](ctx, p.cluster, one.node, yieldSubject, yieldRequest{one, index == 0}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ownerOf returns the user who had the client id first. Another can have got it only
+// while that user's node was out of reach.
+func ownerOf(copies []sessionCopy) string {
+	for _, one := range slices.Backward(copies) {
+		if one.User != "" {
+			return one.User
+		}
+	}
+	return ""
+}
+
+// sortOut tells the copies that go into the session from those that end. All are latest first.
+func sortOut(copies []sessionCopy, owner string, wish claim) (kept, ended []sessionCopy) {
+	var fresh *sessionCopy
+	for _, one := range copies {
+		superseded := wish.clean || fresh != nil && fresh.Generation != one.Generation
+		// A session that is not stored can stay only with its own connection.
+		movable := one.Stored || len(kept) == 0 && wish.by == nil && !wish.collects
+		if superseded || !movable || one.User != "" && one.User != owner {
+			ended = append(ended, one)
+			continue
+		}
+		if kept = append(kept, one); one.Fresh && fresh == nil {
+			fresh = &one
+		}
+	}
+	return kept, ended
+}
+
+func isGeneration(generation uint64) func(*session) bool {
+	return func(found *session) bool { return found != nil && found.generation == generation }
+}
+
+func (p *protocol) endCopy(ctx context.Context, _ string, ended sessionCopy) (none, error) {
+	reserved, err := p.reserve(ctx, ended.ClientID, isGeneration(ended.Generation), errTakenOver)
+	if reserved == nil {
+		return none{}, err
+	}
+	work := p.newErrand()
+	defer work.close()
+	if p.release(reserved, work.client); !ended.Stored {
+		return none{}, nil
+	}
+	return none{}, work.sync(ctx)
+}
+
+// reconcileWith has each session that is both here and on a node gathered where its
+// latest copy is, and tries until that has worked or the link is lost.
+func (p *protocol) reconcileWith(node string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	_, running := p.reconciling[node]
+	if p.reconciling[node] = true; running {
+		return
+	}
+	p.spawn(func() {
+		for failed := false; p.reconcilesAgain(node, failed); {
+			failed = p.reconcile(node) != nil && p.pause(retryPeriod) && p.cluster.Reachable(node)
+		}
+	})
+}
+
+func (p *protocol) reconcilesAgain(node string, failed bool) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	again := failed || p.reconciling[node]
+	if p.reconciling[node] = false; !again {
+		delete(p.reconciling, node)
+	}
+	return again
+}
+
+func (p *protocol) reconcile(node string) error {
+	for batch := range slices.Chunk(p.clientIDs(), idsPerRequest) {
+		theirs, err := core.Ask[[]sessionCopy](p.lifetime, p.cluster, node, describeSubject, batch)
+		if err != nil {
+			return err
+		}
+		var later, earlier []string
+		for _, other := range theirs {
+			other.node = node
+			if own, _ := p.describeCopies(p.lifetime, node, []string{other.ClientID}); len(own) == 0 || own[0].Leaving || other.Leaving {
+				continue
+			} else if latestFirst(own[0], other) < 0 {
+				later = append(later, other.ClientID)
+			} else {
+				earlier = append(earlier, other.ClientID)
+			}
+		}
+		for gatherer, clientIDs := range map[string][]string{p.broker.NodeID(): later, node: earlier} {
+			if err := inParallel(clientIDs, func(clientID string) error {
+				_, err := core.Ask[none](p.lifetime, p.cluster, gatherer, collectSubject, collectRequest{ClientID: clientID})
+				return err
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+type collectRequest struct {
+	ClientID string `json:"clientId"`
+	Drains   bool   `json:"drains"`
+}
+
+func (p *protocol) collect(ctx context.Context, _ string, request collectRequest) (none, error) {
+	return none{}, p.withLock(ctx, request.ClientID, func(ctx context.Context) error {
+		return p.gather(ctx, request.ClientID, claim{collects: request.Drains})
+	})
+}
