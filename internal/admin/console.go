@@ -2,6 +2,8 @@ package admin
 
 import (
 	"net/http"
+
+	"github.com/trivium-mq/trivium/internal/console"
 )
 
 const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; connect-src 'self'; " +
@@ -9,7 +11,7 @@ const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 
 // console serves the console's files, which hold no secret and need no login.
 func (server *Server) console() http.Handler {
-	files := http.HandlerFunc(noRoute)
+	files := console.Handler()
 	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		if err := server.checkHost(request); err != nil {
 			refuse(response, request, err)

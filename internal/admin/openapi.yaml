@@ -464,6 +464,7 @@ components:
         code: *string
         text: *string
         remedy: *string
+        queue: {type: string, description: Another queue to look at}
         seconds: *number
         connections: {type: array, items: *connection}
     Message:

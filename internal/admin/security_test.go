@@ -109,7 +109,7 @@ func TestForeignPagesAreRefusedOnLoopbackToo(t *testing.T) {
 		}
 	}
 	c.with("Origin", c.broker.AdminURL).expect(http.StatusNotFound, "GET queues/planted", "")
-	contains(t, c.with("Sec-Fetch-Site", "cross-site").call("GET /", "").header.Get("Content-Security-Policy"), "script-src 'self';", "frame-ancestors 'none'")
+	contains(t, c.with("Sec-Fetch-Site", "cross-site").expect(http.StatusOK, "GET /", "").header.Get("Content-Security-Policy"), "script-src 'self';", "frame-ancestors 'none'")
 }
 
 func TestTLSAndClientCertificates(t *testing.T) {
