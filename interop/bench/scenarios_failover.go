@@ -24,7 +24,7 @@ const jdbcDriverVersion = "42.7.5"
 // startDatabase runs PostgreSQL on both cores, with the log and the buffers of a small production server.
 func (s *stage) startDatabase() (*postgrestest.Server, error) {
 	// Not in the temporary directory, which may be in memory, nor under build/, which its user may not reach.
-	server, err := postgrestest.New("/var/tmp", "shared_buffers=512MB", "max_wal_size=4GB")
+	server, err := postgrestest.New("/var/tmp", "shared_buffers=512MB", "min_wal_size=1GB", "max_wal_size=4GB")
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +118,12 @@ func (s *stage) databaseRate(ctx context.Context) error {
 		return err
 	}
 	defer server.Close()
+	// A server in use recycles its log's files. Without this, whoever comes first would pay for making them.
+	fillLog := fmt.Sprintf(`DO $$ BEGIN FOR segment IN 1..%d LOOP
+		PERFORM pg_logical_emit_message(false, 'bench', ''); PERFORM pg_switch_wal(); END LOOP; END $$`, s.bench.scaled(64))
+	if err := errors.Join(server.Exec(fillLog), server.Exec("CHECKPOINT")); err != nil {
+		return err
+	}
 	if err := s.open(ctx, fmt.Sprintf("database-store: {url: %q}", server.URL()), 0); err != nil {
 		return err
 	}

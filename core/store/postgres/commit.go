@@ -28,7 +28,6 @@ type writer struct {
 
 	droppedQueues []*queue
 	deadBodies    []*body
-	tails, chunks []byte
 }
 
 // runWriter is group commit: whatever arrives during one transaction makes the next.
@@ -108,14 +107,14 @@ func (s *Store) commit(p *plan) error {
 			p.queueCounts(writes)
 			w.queueBodySweep(writes)
 		}
-		for _, write := range writes.QueuedQueries {
-			batch.Queue(write.SQL, write.Arguments...)
-		}
-		var fenced int64
-		batch.Queue(fenceStatement, s.lease.epoch, s.lease.holder, w.number, w.commits+1, s.lastNumber.Load()).
-			QueryRow(func(row pgx.Row) error { return row.Scan(&fenced) })
+		batch.QueuedQueries = append(batch.QueuedQueries, writes.QueuedQueries...)
+		batch.Queue(fenceStatement, s.lease.epoch, s.lease.holder, w.number, w.commits+1, s.lastNumber.Load())
 		batch.Queue(`COMMIT`)
-		return conn.SendBatch(ctx, batch).Close()
+		tags, err := pipe(ctx, conn, batch.QueuedQueries)
+		if err == nil && tags[len(tags)-2].RowsAffected() != 1 {
+			return finalError{ErrLeaseLost}
+		}
+		return err
 	})
 	if err != nil {
 		return err

@@ -14,8 +14,10 @@ const (
 	// maxItemBytes bounds one message's parts, and one record, well below a value's limit of 1 GB.
 	maxItemBytes = 256 << 20
 	// A group is closed to further batches at either of these sizes.
-	fullGroupBytes      = 8 << 20
+	fullGroupBytes      = 4 << 20
 	fullGroupOperations = 20_000
+	// spareGroups keep their memory for the next.
+	spareGroups = 3
 	// eagerBytes are committed at once even if nobody awaits them.
 	eagerBytes = 1 << 20
 	// lazyCommit is how long a batch that nobody awaits waits for company.
@@ -48,6 +50,8 @@ func (s span) bytes() int64 { return int64(s.end - s.start) }
 type message struct {
 	span
 	body *body // with a hold, until the group is answered
+	// entries and item are what the writer makes of it.
+	entries, item int64
 }
 
 type record struct {
@@ -102,7 +106,7 @@ type intake struct {
 
 	mutex   sync.Mutex
 	waiting []*group
-	spare   *group
+	spares  []*group
 	// newest is the settled channel of the last group that changes anything.
 	newest     chan struct{}
 	deadBodies []*body
@@ -136,9 +140,10 @@ func (in *intake) open() *group {
 			return last
 		}
 	}
-	g := in.spare
-	if in.spare = nil; g == nil {
-		g = new(group)
+	g := new(group)
+	if last := len(in.spares) - 1; last >= 0 {
+		g = in.spares[last]
+		in.spares = slices.Delete(in.spares, last, last+1)
 	}
 	g.settled = make(chan struct{})
 	in.waiting = append(in.waiting, g)
@@ -193,7 +198,7 @@ func (g *group) add(batch *store.Batch) error {
 		if given.Body != nil && (large == nil || !large.Hold()) {
 			panic("postgres: a batch refers to a body that its caller does not hold")
 		}
-		g.messages = append(g.messages, message{g.copy(given.Parts[:]...), large})
+		g.messages = append(g.messages, message{span: g.copy(given.Parts[:]...), body: large})
 		for _, placement := range given.Placements {
 			note(placeMessage, placement)
 		}
@@ -230,7 +235,7 @@ func (in *intake) next() (g *group, dead []*body, closed bool) {
 }
 
 func (in *intake) recycle(g *group) {
-	if cap(g.data) > fullGroupBytes {
+	if cap(g.data) > 3*fullGroupBytes {
 		return
 	}
 	clear(g.messages)
@@ -240,7 +245,9 @@ func (in *intake) recycle(g *group) {
 	*g = group{data: g.data[:0], operations: g.operations[:0], messages: g.messages[:0], records: g.records[:0], pieces: g.pieces[:0], answers: g.answers[:0]}
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
-	in.spare = g
+	if len(in.spares) < spareGroups {
+		in.spares = append(in.spares, g)
+	}
 }
 
 func (in *intake) close() {

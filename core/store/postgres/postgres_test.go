@@ -138,7 +138,7 @@ func TestEverySizeComesBackAndLeavesNoRow(t *testing.T) {
 	s := at.open(server.URL(), "a")
 	batch := store.Batch{CreatedQueues: []store.QueueID{1, 2, 3}}
 	var want []string
-	for index, size := range []int{0, copiedBytes, copiedBytes + 1, chunkBytes - 1, chunkBytes, chunkBytes + 1, 3 * chunkBytes, statementBytes + 5} {
+	for index, size := range []int{0, copiedBytes, copiedBytes + 1, chunkBytes - 1, chunkBytes, chunkBytes + 1, 3 * chunkBytes, fullGroupBytes + 5} {
 		data := strings.Repeat(fmt.Sprint("size ", size), size)[:size]
 		want = append(want, data)
 		sequence := uint64(index)
@@ -321,12 +321,14 @@ func TestAHolderFrozenInATransactionHoldsUpNobody(t *testing.T) {
 		return at.count("lease JOIN pg_stat_activity ON pid = writer_pid AND state = 'idle in transaction'") == 1
 	}
 	storetest.Eventually(t, "the row is locked", inTransaction)
+	process, err := server.Number("SELECT writer_pid FROM " + at.schema + ".lease")
+	must(t, err)
 
 	at.exec("UPDATE lease SET expires = now()")
 	next := at.open(server.URL(), "b")
 	expect(t, next, "locked")
 	storetest.Commit(t, next, removal)
-	if !strings.Contains(server.Log(), "terminating connection due to administrator command") {
+	if !strings.Contains(server.Log(), fmt.Sprintf("[%d] FATAL:  terminating connection due to administrator command", process)) {
 		t.Error("the frozen holder's connection was not ended")
 	}
 	relay.Mend()

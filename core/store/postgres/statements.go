@@ -1,20 +1,21 @@
 package postgres
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/trivium-mq/trivium/core/store"
 )
 
 const (
-	// chunkBytes, with the rest of a row, fits in one page of 8 KiB.
-	chunkBytes = 8000
-	// copiedBytes is the size up to which a copy for each queue is cheaper than sharing.
-	copiedBytes = 512
-	// A statement is sent off once it has this much, which bounds the server's memory.
-	statementBytes = 4 << 20
+	// A statement is sent off once it has this much, so that the server works on it
+	// while the next is made, and neither side needs a large buffer.
+	statementBytes = 256 << 10
 	statementRows  = 10_000
 )
 
@@ -32,11 +33,11 @@ const (
 	updateAttempts = `UPDATE entries SET attempts = found.attempts FROM (SELECT ` + givenEntry + ` AS tuple, attempts
 		FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[]) AS given (queue, rank, sequence, attempts) OFFSET 0) AS found
 		WHERE entries.ctid = found.tuple`
-	insertEntries = `INSERT INTO entries SELECT queue, rank, sequence, attempts, data_bytes, item, body, substr($10::bytea, start::int, length::int)
-		FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[])
+	insertMessages = `WITH written AS (INSERT INTO chunks SELECT item, position, substr($1::bytea, (start - $2::bigint + 1)::int, length::int)
+			FROM unnest($3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[]) AS given (item, position, start, length))
+		INSERT INTO entries SELECT queue, rank, sequence, attempts, data_bytes, item, body, substr($1::bytea, (start - $2::bigint + 1)::int, length::int)
+		FROM unnest($7::bigint[], $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[], $14::bigint[], $15::bigint[])
 		AS given (queue, rank, sequence, attempts, data_bytes, item, body, start, length)`
-	insertChunks = `INSERT INTO chunks SELECT item, position, substr($5::bytea, start::int, length::int)
-		FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[]) AS given (item, position, start, length)`
 	deleteItems   = `DELETE FROM chunks WHERE item = ANY ($1::bigint[])`
 	insertShares  = `INSERT INTO shares SELECT * FROM unnest($1::bigint[], $2::bigint[])`
 	releaseShares = `WITH found AS (SELECT share.* FROM unnest($1::bigint[], $2::bigint[]) AS given (item, entries),
@@ -63,8 +64,7 @@ const (
 		SELECT (SELECT ctid FROM records WHERE space = given.space AND digest = substr($4::bytea, start::int, length::int))
 		FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) AS given (space, start, length)))`
 	// A null breaks the column's constraint, which stops the COMMIT that is already on its way.
-	fenceStatement = `UPDATE lease SET commits = CASE WHEN epoch = $1 AND holder = $2 AND writer = $3 THEN $4::bigint END, last_number = $5
-		RETURNING commits`
+	fenceStatement = `UPDATE lease SET commits = CASE WHEN epoch = $1 AND holder = $2 AND writer = $3 THEN $4::bigint END, last_number = $5`
 )
 
 // rows gathers the arguments of a statement, and queues it as often as it takes.
@@ -73,8 +73,6 @@ type rows struct {
 	statement string
 	columns   [][]int64
 	data      []byte
-	// space is where data comes from, so that a commit makes little garbage.
-	space *[]byte
 }
 
 func (r *rows) add(values ...int64) {
@@ -91,9 +89,6 @@ func (r *rows) add(values ...int64) {
 
 // cut adds bytes for the next row, and returns where SQL finds them.
 func (r *rows) cut(parts ...[]byte) (start, length int64) {
-	if r.data == nil {
-		r.data, *r.space = (*r.space)[:0], nil
-	}
 	before := len(r.data)
 	for _, part := range parts {
 		r.data = append(r.data, part...)
@@ -109,32 +104,11 @@ func (r *rows) flush() {
 	for _, column := range r.columns {
 		arguments = append(arguments, column)
 	}
-	if r.space != nil {
-		// A nil slice would be sent as null.
-		if r.data == nil {
-			r.data = []byte{}
-		}
+	if r.data != nil {
 		arguments = append(arguments, r.data)
 	}
 	r.batch.Queue(r.statement, arguments...)
 	r.columns, r.data = nil, nil
-}
-
-// finish queues the rest, and leaves its memory for the next transaction.
-func (r *rows) finish() {
-	if r.space != nil && r.data != nil && cap(r.data) <= 2*statementBytes {
-		*r.space = r.data
-	}
-	r.flush()
-}
-
-func (r *rows) addChunks(item, position int64, data []byte) {
-	for ; len(data) > 0; position++ {
-		size := min(len(data), chunkBytes)
-		start, length := r.cut(data[:size])
-		r.add(item, position, start, length)
-		data = data[size:]
-	}
 }
 
 func (p *plan) queueRemovals(batch *pgx.Batch) {
@@ -144,59 +118,7 @@ func (p *plan) queueRemovals(batch *pgx.Batch) {
 			removals.add(changed.queue.number, signed(changed.key.Rank), signed(changed.key.Sequence))
 		}
 	}
-	removals.finish()
-}
-
-func (s *Store) queueEntries(p *plan, batch *pgx.Batch) {
-	entries := rows{batch: batch, statement: insertEntries, space: &s.writer.tails}
-	chunks := rows{batch: batch, statement: insertChunks, space: &s.writer.chunks}
-	shares, attempts := rows{batch: batch, statement: insertShares}, rows{batch: batch, statement: updateAttempts}
-	type stored struct {
-		entries, item int64
-		tail          []byte
-		written       bool
-	}
-	messages := make(map[*message]stored, len(p.group.messages))
-	for _, changed := range p.changes {
-		if changed.inserts() {
-			messages[changed.message] = stored{entries: messages[changed.message].entries + 1}
-		}
-	}
-	for _, changed := range p.changes {
-		rank, sequence := signed(changed.key.Rank), signed(changed.key.Sequence)
-		if changed.updates() {
-			attempts.add(changed.queue.number, rank, sequence, int64(changed.attempts))
-		}
-		if !changed.inserts() {
-			continue
-		}
-		form := messages[changed.message]
-		if !form.written {
-			data := p.group.data[changed.message.start:changed.message.end]
-			chunked := len(data) - len(data)%chunkBytes
-			if form.entries > 1 && len(data) > copiedBytes {
-				form.item, chunked = -s.lastNumber.Add(1), len(data)
-				shares.add(form.item, form.entries)
-			} else if chunked > 0 {
-				form.item = s.lastNumber.Add(1)
-			}
-			chunks.addChunks(form.item, 0, data[:chunked])
-			form.tail, form.written = data[chunked:], true
-			messages[changed.message] = form
-		}
-		var large int64
-		if changed.message.body != nil {
-			large = changed.message.body.number
-		}
-		start, length := entries.cut(form.tail)
-		entries.add(changed.queue.number, rank, sequence, int64(changed.attempts), changed.message.bytes(), form.item, large, start, length)
-	}
-	for _, written := range p.group.pieces {
-		chunks.addChunks(written.body.number, written.offset/chunkBytes, p.group.data[written.start:written.end])
-	}
-	for _, gathered := range []*rows{&entries, &chunks, &shares, &attempts} {
-		gathered.finish()
-	}
+	removals.flush()
 }
 
 func (p *plan) queueRecords(batch *pgx.Batch) {
@@ -208,8 +130,8 @@ func (p *plan) queueRecords(batch *pgx.Batch) {
 	for index, given := range p.group.records {
 		last[name{given.space, given.key}] = index
 	}
-	written := rows{batch: batch, statement: writeRecords, space: new([]byte)}
-	deleted := rows{batch: batch, statement: deleteRecords, space: new([]byte)}
+	written := rows{batch: batch, statement: writeRecords}
+	deleted := rows{batch: batch, statement: deleteRecords}
 	for _, index := range last {
 		given := p.group.records[index]
 		key := []byte(given.key)
@@ -222,8 +144,8 @@ func (p *plan) queueRecords(batch *pgx.Batch) {
 			written.add(int64(given.space), int64(len(key)), start, length)
 		}
 	}
-	written.finish()
-	deleted.finish()
+	written.flush()
+	deleted.flush()
 }
 
 // queueCounts writes what the writer keeps count of, and frees what the deleted rows referred to.
@@ -231,7 +153,7 @@ func (p *plan) queueCounts(batch *pgx.Batch) {
 	write := func(statement string, fill func(*rows)) {
 		gathered := rows{batch: batch, statement: statement}
 		fill(&gathered)
-		gathered.finish()
+		gathered.flush()
 	}
 	write(writeQueues, func(r *rows) {
 		for _, q := range p.queues {
@@ -264,4 +186,49 @@ func (p *plan) queueCounts(batch *pgx.Batch) {
 	if len(p.sweptQueues) > 0 {
 		batch.Queue(deleteQueues, p.sweptQueues)
 	}
+}
+
+// pipe runs a batch that returns no rows, in one round trip, and returns the statements' tags.
+// SendBatch would copy all the bytes into one buffer, several times over, before it sent any.
+// After an error the connection is of no more use.
+func pipe(ctx context.Context, conn *pgx.Conn, batch []*pgx.QueuedQuery) (tags []pgconn.CommandTag, err error) {
+	prepared := make([]*pgconn.StatementDescription, len(batch))
+	for index, query := range batch {
+		// The connection remembers what it has prepared.
+		if prepared[index], err = conn.Prepare(ctx, query.SQL, query.SQL); err != nil {
+			return nil, err
+		}
+	}
+	pipeline := conn.PgConn().StartPipeline(ctx)
+	for index, query := range batch {
+		values, hasBytes := make([][]byte, len(query.Arguments)), false
+		for position, argument := range query.Arguments {
+			if data, isBytes := argument.([]byte); isBytes {
+				values[position], hasBytes = data, len(data) >= statementBytes/2
+			} else if values[position], err = conn.TypeMap().Encode(prepared[index].ParamOIDs[position], pgx.BinaryFormatCode, argument, []byte{}); err != nil {
+				return nil, finalError{err}
+			}
+		}
+		if pipeline.SendQueryPrepared(prepared[index].Name, values, []int16{pgx.BinaryFormatCode}, nil); hasBytes {
+			if err := pipeline.Flush(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := pipeline.Sync(); err != nil {
+		return nil, err
+	}
+	for range batch {
+		results, err := pipeline.GetResults()
+		reader, isResult := results.(*pgconn.ResultReader)
+		if err != nil || !isResult {
+			return nil, cmp.Or(err, errors.New("a statement got no result"))
+		}
+		tag, err := reader.Close()
+		if err != nil {
+			return nil, err
+		}
+		tags = append(tags, tag)
+	}
+	return tags, pipeline.Close()
 }
