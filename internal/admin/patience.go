@@ -62,7 +62,7 @@ func (b *patientBody) Read(into []byte) (int, error) {
 	b.response.extend() // The first read may write "100 Continue".
 	limitReading(b.response)
 	count, err := b.body.Read(into)
-	b.ended = err == io.EOF //nolint:errorlint // A reader returns io.EOF itself.
+	b.ended = err == io.EOF
 	return count, err
 }
 
