@@ -12,6 +12,7 @@ ARTEMIS_VERSION := 2.40.0
 MAVEN := mvn --batch-mode --no-transfer-progress
 GOLANGCI := build/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 ARTEMIS := build/apache-artemis-$(ARTEMIS_VERSION)
+PAGES := internal/console/files
 PYTHON_SOURCES := interop/python examples/mqtt examples/stomp
 
 # All but the race detector build as a release does, and so share one compilation.
@@ -55,7 +56,10 @@ lint: $(GOLANGCI) clients
 	build/venv/bin/ruff check --config interop/python/pyproject.toml $(PYTHON_SOURCES)
 	build/venv/bin/ruff format --check --config interop/python/pyproject.toml $(PYTHON_SOURCES)
 	build/venv/bin/mypy --config-file interop/python/pyproject.toml $(PYTHON_SOURCES)
-	cd build/node && npx eslint --max-warnings 0 . && npx tsc --noEmit
+	rm -rf build/node/pages
+	mkdir build/node/pages
+	cp -R $(PAGES) build/node/pages
+	cd build/node && npx eslint --max-warnings 0 . && npx tsc --noEmit && npx tsc --project tsconfig.pages.json
 	$(MAVEN) --quiet --file interop/java test-compile
 	$(MAVEN) --quiet --file examples/jms compile
 	shellcheck .ci/run interop/artemis.sh packaging/dist.sh packaging/debian/p*

@@ -2,6 +2,7 @@ package core
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/message"
@@ -41,7 +42,8 @@ func (q *queue) expireIfDue(at place) bool {
 	q.markBusy(at)
 	if sent := at.slot().envelope; sent.ExpiresAt < sent.ArrivedAt {
 		q.trouble().bornExpired.note(q.now, nil, sent.ArrivedAt-sent.ExpiresAt)
-		q.trouble().lateSender = sent.Sender
+		// A mirror's copy has its origin there, which is not for clients to know.
+		q.trouble().lateSender, _, _ = strings.Cut(sent.Sender, "\x00")
 	}
 	if target := *q.policy().ExpiryAddress; target == "" || target == q.Address {
 		q.counters.Expired++

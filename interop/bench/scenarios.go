@@ -42,6 +42,10 @@ var allScenarios = []scenario{
 	{"groups", (*stage).groups},
 	{"devices", (*stage).devices},
 	{"permissions", (*stage).permissions},
+	{"links", (*stage).links},
+	{"failover-files", (*stage).failoverOnFiles},
+	{"failover-postgres", (*stage).failoverOnDatabase},
+	{"postgres", (*stage).databaseRate},
 }
 
 // stage is a scenario's broker and its part of the report.
