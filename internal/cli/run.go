@@ -103,8 +103,8 @@ func (flags runFlags) applyLogging(log *trivium.Logging) error {
 	}
 	log.Format, log.Level, log.File = cmp.Or(given.Format, log.Format), cmp.Or(given.Level, log.Level), cmp.Or(flags.logFile, log.File)
 	for _, component := range given.Components {
-		others := slices.DeleteFunc(slices.Clone(log.Components), func(other trivium.ComponentLevel) bool { return other.Name == component.Name })
-		log.Components = append(others, component)
+		log.Components = slices.DeleteFunc(slices.Clone(log.Components), func(other trivium.ComponentLevel) bool { return other.Name == component.Name })
+		log.Components = append(log.Components, component)
 	}
 	return nil
 }

@@ -88,7 +88,7 @@ func (broker *running) ended(err error) error {
 
 func (broker *running) warn(warnings []string) {
 	for _, warning := range warnings {
-		broker.log.Warn(warning, "component", "config")
+		broker.log.Warn("the configuration needs a look", "component", "config", "warning", warning)
 	}
 }
 

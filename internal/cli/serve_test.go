@@ -74,7 +74,7 @@ address-settings: [{match: "#", auto-create-queues: false}]
 `, `(?s)only at the next start.*"settings":"name".*reloaded the settings`)
 	broker.run("queue", "create", "quiet")
 	broker.expect(exitNotFound, "unknown", "send", "unknown", "text")
-	reload("adress-settings: []\n", `the old ones stay.*t.yaml:1: unknown key`)
+	reload("address-setting: []\n", `the old ones stay.*t.yaml:1: unknown key`)
 	broker.expect(exitNotFound, "unknown", "send", "unknown", "text")
 
 	must(t, broker.Process.Signal(syscall.SIGTERM))

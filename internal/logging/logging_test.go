@@ -47,9 +47,9 @@ func TestFileIsRotatedAndOutlivesTheConsole(t *testing.T) {
 	_ = closed.Close()
 	path := filepath.Join(t.TempDir(), "logs", "trivium.log")
 	log := open(t, settings.Logging{Format: "json", File: path, MaxFileSize: 1 << 20}, closed)
-	for _, text := range []string{"first", "second"} {
-		log.Info(text, "padding", strings.Repeat("x", 600<<10))
-	}
+	padding := strings.Repeat("x", 600<<10)
+	log.Info("first", "padding", padding)
+	log.Info("second", "padding", padding)
 	content, err := os.ReadFile(path)
 	var line struct{ Msg, Component string }
 	if err != nil || json.Unmarshal(content, &line) != nil || line.Msg != "second" || line.Component != "broker" {

@@ -89,15 +89,15 @@ func TestFullDiskLosesNothingAndRecoversWhenSpaceReturns(t *testing.T) {
 }
 
 // passTicks moves the fake clock, and lets the store do all that is then due.
-func passTicks(count time.Duration) {
-	time.Sleep(count * small.tick)
+func passTicks(count int) {
+	time.Sleep(time.Duration(count) * small.tick)
 	synctest.Wait()
 }
 
 func TestRefusalKeepsTheStoreFullForAWhile(t *testing.T) {
 	for name, test := range map[string]struct {
 		capacity int64
-		ticks    time.Duration
+		ticks    int
 	}{"when space returns at once": {math.MaxInt64, holdTicks}, "when the batch can never fit": {1 << 20, refusalTicks}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
