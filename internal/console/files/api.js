@@ -29,7 +29,15 @@ export async function call(method, path, query, options) {
 
 /** @template Answer @param {string} path @param {Query} [query] @returns {Promise<Answer>} */
 export async function get(path, query) {
-  return /** @type {Answer} */ (await (await call('GET', path, query)).json());
+  return /** @type {Answer} */ (JSON.parse(await (await call('GET', path, query)).text(), exactly));
+}
+
+/**
+ * Keeps the digits of a property that is too long for a JavaScript number.
+ * @param {string} _key @param {unknown} value @param {{ source?: string }} [parsed] @returns {unknown}
+ */
+function exactly(_key, value, parsed) {
+  return Number.isInteger(value) && !Number.isSafeInteger(value) ? parsed?.source ?? value : value;
 }
 
 /** @param {object} value @returns {{ body: string, headers: Record<string, string> }} */

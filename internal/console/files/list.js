@@ -35,7 +35,7 @@ export function list({ path, name, columns, empty, search, sort, tools = [], pre
     await prepare?.(items);
     show(rows, table(columns, items, input.value ? 'Nothing matches the search.' : empty, sort ? { sort, order, choose } : undefined));
     show(pager, total > 0 && element('span', {}, `${count(offset + 1)}–${count(offset + items.length)} of ${count(total)}`),
-      ...(total > pageSize ? pageButtons(offset > 0, offset + pageSize < total, (step) => { turnTo(offset + step * pageSize); }) : []));
+      ...(total > pageSize ? pageButtons(offset > 0, offset + pageSize < total, (step) => { turnTo(offset + step * pageSize); input.scrollIntoView({ block: 'center' }); }) : []));
   }
   return { element: element('div', { class: 'list' }, element('div', { class: 'tools' }, input, ...tools), rows, pager), refresh };
 }

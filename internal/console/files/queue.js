@@ -64,7 +64,7 @@ export function queueView(name) {
       element('div', { class: 'tiles' },
         tile('Ready', count(queue.ready), `${bytes(queue.bytes)} in all, ${count(queue.paged)} on disk only`),
         tile('Unacked', count(queue.unacked), `with ${plural(queue.consumers, 'consumer')}`),
-        tile('Oldest ready', age(queue.oldestReadySeconds), `${count(queue.scheduled)} more scheduled`),
+        tile('Oldest ready', age(queue.oldestReadySeconds), `${count(queue.scheduled)} scheduled for later`),
         tile('Acked', count(queue.acked), `of ${count(queue.added)} added, ${count(queue.deadLettered)} dead`)),
       history.charts());
     show(bar, ...tabs.map(({ title }) => element('button', {
