@@ -28,6 +28,16 @@ func (b *Broker) FindQueue(name string) (facts QueueFacts, found bool) {
 	return QueueFacts{q.Address, message.Destination{Name: q.Address + "::" + q.Name, Kind: q.kind()}, q.total}, true
 }
 
+// QueueAges are those of a queue's oldest ready and unacked messages. It may wait for the disk.
+func (b *Broker) QueueAges(name string) (readySeconds, unackedSeconds float64) {
+	q := b.registry.named(name)
+	if q == nil {
+		return 0, 0
+	}
+	status := q.status()
+	return status.OldestReadySeconds, status.OldestUnackedSeconds
+}
+
 // Barrier waits until all that the store has been given is safe.
 func (b *Broker) Barrier() error {
 	return b.storeError(applyAndWait(b.store, new(store.Batch)))

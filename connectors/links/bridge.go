@@ -121,10 +121,18 @@ func (terms *bridgeTerms) forwarderName() string {
 	return fmt.Sprintf("bridge %q %q %t", terms.Name, terms.Queue, terms.Inbound)
 }
 
+// plainQueue is the queue's name without any "address::".
+func (terms *bridgeTerms) plainQueue() string {
+	if _, name, qualified := strings.Cut(terms.Queue, "::"); qualified {
+		return name
+	}
+	return terms.Queue
+}
+
 func (terms *bridgeTerms) forward(peer *Peer, count *atomic.Int64, changed func(string)) {
 	peer.Forward(Forward{
-		Name: terms.forwarderName(), Queue: terms.Queue, Filter: terms.Filter, AtLeastOnce: terms.AtLeastOnce,
-		Count: count, create: true, changed: changed,
+		Name: terms.forwarderName(), Queue: terms.plainQueue(), Filter: terms.Filter, AtLeastOnce: terms.AtLeastOnce,
+		Count: count, create: terms.plainQueue() == terms.Queue, changed: changed,
 		// Only the source knows the routing type of its queue.
 		describe: func(source core.Source) []byte { return []byte{byte(source.From.Kind)} },
 	})
@@ -176,12 +184,16 @@ func (bridge *bridge) plain() *protocols.PlainLink {
 	terms := &bridge.terms
 	link := &protocols.PlainLink{Inbound: terms.Inbound, Filter: terms.Filter, Count: &bridge.count}
 	link.From, link.To.Name = message.Destination{Name: terms.Queue, Kind: message.Queue}, terms.Queue
-	if facts, found := bridge.links.broker.FindQueue(terms.Queue); found && !terms.Inbound {
+	if facts, found := bridge.links.broker.FindQueue(terms.plainQueue()); found && !terms.Inbound {
 		if link.From = facts.Source; !wildcard.IsPattern(facts.Address) {
 			link.To.Name = facts.Address
 		}
 	}
 	link.To = message.Destination{Name: cmp.Or(terms.Address, link.To.Name), Kind: terms.kind(link.From.Kind)}
+	if terms.plainQueue() != terms.Queue {
+		// It may be a subscription's.
+		link.From.Kind = message.Any
+	}
 	if terms.Inbound && cmp.Or(terms.RoutingType, "PASS") == "PASS" {
 		link.To.Kind = message.Any
 	}
@@ -197,8 +209,13 @@ func (bridge *bridge) describe() []report.Link {
 	if terms.Inbound {
 		link.Addresses = []string{cmp.Or(terms.Address, terms.Queue)}
 	} else {
-		facts, _ := bridge.links.broker.FindQueue(terms.Queue)
-		link.Queues, link.Backlog = []string{terms.Queue}, facts.Messages
+		facts, _ := bridge.links.broker.FindQueue(terms.plainQueue())
+		link.Queues, link.Backlog = []string{terms.plainQueue()}, facts.Messages
+		ready, unacked := bridge.links.broker.QueueAges(terms.plainQueue())
+		// Under a filter, the oldest ready message may be none of the bridge's.
+		if link.LagSeconds = unacked; terms.Filter == "" || link.Problem != "" {
+			link.LagSeconds = max(ready, unacked)
+		}
 	}
 	return []report.Link{link}
 }

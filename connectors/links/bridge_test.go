@@ -53,6 +53,7 @@ func TestBridgeForwardsWhatMatchesInOrder(t *testing.T) {
 func TestBridgeKeepsAddressesAndEachProtocolsBytes(t *testing.T) {
 	source, target := bridged(t, settings.Bridge{})
 	source.config.Addresses = []settings.Address{{Name: "news.#", Multicast: []settings.Queue{{Name: "out"}}}}
+	source.config.Bridges[0].QueueName = "news.#::out"
 	target.config.Addresses = []settings.Address{{Name: "news.a", Multicast: []settings.Queue{{Name: "a"}}}, {Name: "news.b", Anycast: []settings.Queue{{Name: "news.b"}}}}
 	source.start()
 	target.start()
@@ -169,6 +170,7 @@ func TestBridgeWaitsForRoomAndKeepsOrder(t *testing.T) {
 			bodies := numbered("m", 0, 60)
 			source.start().sendBodies("out", bodies...)
 			source.awaitProblem("no room")
+			brokertest.Eventually(t, "a lag", func() bool { link := source.link(); return link.Backlog > 0 && link.LagSeconds > 0 })
 			target.door.cut()
 
 			ctx := target.context()

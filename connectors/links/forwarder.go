@@ -251,7 +251,8 @@ func (forwarder *Forwarder) findSource() (core.Source, error) {
 		if !options.create {
 			return core.Source{}, fmt.Errorf("%w: there is no queue %.200q", core.ErrNotFound, options.Queue)
 		}
-		facts.Source = message.Destination{Name: options.Queue, Kind: message.Queue}
+		// A bare name could stand for another queue of that address, where no receipt would be looked for.
+		facts.Source = message.Destination{Name: options.Queue + "::" + options.Queue, Kind: message.Queue}
 	}
 	source := core.Source{From: facts.Source, Selector: options.Filter, Window: ringReceipts, WindowBytes: 2 * windowBytes, Link: true}
 	// Receipts take messages out of the queue before there is a consumer to be refused.

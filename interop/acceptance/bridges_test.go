@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core/message"
@@ -48,6 +49,10 @@ func startArtemis(t *testing.T) (program, url string) {
 			t.Log("Artemis's log:\n", started.log(t))
 		}
 	})
+	// AMQ221007 is "Server is now active", which a busy machine is slow to reach.
+	for deadline := time.Now().Add(4 * patience); !strings.Contains(started.log(t), "AMQ221007") && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Millisecond)
+	}
 	started.awaitLog(t, "AMQ221007")
 	return program, "tcp://" + address
 }
