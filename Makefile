@@ -19,7 +19,7 @@ PYTHON_SOURCES := interop/python examples/mqtt examples/stomp
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: test binary dist stores clients interop matrix matrix-artemis acceptance jms lint bench fuzz clean
+.PHONY: test binary dist stores clients interop matrix matrix-artemis acceptance jms lint bench soak fuzz clean
 .DELETE_ON_ERROR:
 
 test:
@@ -66,6 +66,9 @@ lint: $(GOLANGCI) clients
 
 bench: build/java/built
 	go run ./interop/bench
+
+soak: binary
+	go run ./interop/soak
 
 # go test fuzzes one target at a time. Unbounded, minimising its finds would take most of that time.
 fuzz:
