@@ -6,6 +6,8 @@ FUZZTIME ?= 30s
 export RAPID_SEED ?= 1
 # Flags for the matrix, as in: make matrix MATRIX='-clients rhea,stomp.py -scenarios text'
 MATRIX ?=
+# Flags for the fault run, as in: make faults FAULTS='-seed 7 -setups cluster'
+FAULTS ?=
 GOLANGCI_VERSION := v2.15.0
 ARTEMIS_VERSION := 2.40.0
 
@@ -19,7 +21,7 @@ PYTHON_SOURCES := interop/python examples/mqtt examples/stomp
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: test binary dist stores clients interop matrix matrix-artemis acceptance jms lint bench soak fuzz clean
+.PHONY: test binary dist stores clients interop matrix matrix-artemis acceptance jms lint bench faults faults-short soak fuzz clean
 .DELETE_ON_ERROR:
 
 test:
@@ -32,7 +34,7 @@ dist: build/go.mod
 	rm -rf build/dist
 	packaging/dist.sh build/dist linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-interop: matrix acceptance jms stores
+interop: matrix acceptance jms stores faults-short
 
 # The tests that need PostgreSQL.
 stores:
@@ -66,6 +68,12 @@ lint: $(GOLANGCI) clients
 
 bench: build/java/built
 	go run ./interop/bench
+
+faults: binary
+	go run ./interop/faults $(FAULTS)
+
+faults-short: binary
+	go run ./interop/faults -short
 
 soak: binary
 	go run ./interop/soak
