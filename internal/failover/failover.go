@@ -149,8 +149,9 @@ func (s *Seat) Await(ctx context.Context) *Term {
 		// Nobody should give way to a broker that cannot take the lock.
 		state := Standby
 		if err != nil && ctx.Err() == nil {
-			state = Unreachable
-			s.log.Warn("cannot try the store's lock; the broker stands by and tries again", "error", err)
+			if state = Unreachable; announced != Unreachable {
+				s.log.Warn("cannot try the store's lock; the broker stands by and tries again", "error", err)
+			}
 		}
 		if state != announced {
 			announced = state

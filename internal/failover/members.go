@@ -152,10 +152,12 @@ func (r *roster) tellPartner() {
 }
 
 func (s *Seat) beat(ctx context.Context) {
-	for pause(ctx, beatPeriod) {
-		if err := s.exchangeNotes(ctx); err != nil && ctx.Err() == nil {
+	for failing := false; pause(ctx, beatPeriod); {
+		err := s.exchangeNotes(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
 			s.log.Warn("cannot exchange notes with the other broker through the store", "error", err)
 		}
+		failing = err != nil
 	}
 }
 
