@@ -215,6 +215,21 @@ func (given *staging) decided() {
 	}
 }
 
+// hasSentOn reports that no message before the marks is left, but those that wait for a new home.
+func (held *holders) hasSentOn(marks *[store.Priorities]uint64) bool {
+	held.mutex.Lock()
+	defer held.mutex.Unlock()
+	q := held.staging
+	q.lock()
+	defer q.unlock()
+	for current := range q.lanesByUrgency() {
+		if _, found := current.seek(q.remote.cursors[current.priority], marks[current.priority]); found {
+			return false
+		}
+	}
+	return len(held.shedding) == 0
+}
+
 // bequest tells a new home who holds the slots that it takes over.
 type bequest struct {
 	HandOver string         `json:"hand-over"`
@@ -223,30 +238,23 @@ type bequest struct {
 }
 
 func (r *Remote) bequeath(ctx context.Context, held *holders, state *homeState) error {
-	var byHome map[string]map[int]string
-	err := poll(ctx, func() bool {
-		held.mutex.Lock()
-		defer held.mutex.Unlock()
-		byHome = map[string]map[int]string{}
-		for slot, one := range held.bySlot {
-			if heir := state.then[slot]; heir != r.self() {
-				if byHome[heir] == nil {
-					byHome[heir] = map[int]string{}
-				}
-				byHome[heir][slot] = one.Node
+	byHome := map[string]map[int]string{}
+	held.mutex.Lock()
+	for slot, one := range held.bySlot {
+		if heir := state.then[slot]; heir != r.self() {
+			if byHome[heir] == nil {
+				byHome[heir] = map[int]string{}
 			}
-			if one.From != "" {
-				return false
-			}
-		}
-		return true
-	})
-	for home, slots := range byHome {
-		if err == nil {
-			err = r.tell(ctx, home, inheritSubject, bequest{state.Next.ID, held.queue, slots})
+			byHome[heir][slot] = one.Node
 		}
 	}
-	return err
+	held.mutex.Unlock()
+	for home, slots := range byHome {
+		if err := r.tell(ctx, home, inheritSubject, bequest{state.Next.ID, held.queue, slots}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *Remote) inherit(_ context.Context, _ string, given bequest) (none, error) {

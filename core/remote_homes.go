@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store"
 )
 
 const (
@@ -169,8 +170,12 @@ func (r *Remote) flushGroups(ctx context.Context) error {
 func (r *Remote) SealHandOver(ctx context.Context, id string) error {
 	isStaging := func(q *queue) bool { return q.remote.role == stagingQueue }
 	if r.homes.state.Load().now != nil {
-		if err := r.flush(ctx, isStaging); err != nil {
-			return err
+		for _, q := range r.internalQueues(isStaging) {
+			var marks [store.Priorities]uint64
+			q.mark(&marks)
+			if err := poll(ctx, func() bool { return q.remote.holders.hasSentOn(&marks) }); err != nil {
+				return fmt.Errorf("queue %.200q still has messages: %w", q.Name, err)
+			}
 		}
 	}
 	r.homes.mutex.Lock()

@@ -69,8 +69,8 @@ func (r *Remote) setLeaving(q *queue, leaving bool, heir string) {
 	q.dispatch()
 }
 
-// outlives is asked, with the registry's lock, before a subscription that has no consumer
-// ends. One that is shared with other nodes leaves instead, so that they get its messages.
+// outlives is asked, with the registry's lock, before a subscription ends. One that is shared
+// with other nodes leaves instead, once it has no consumer, so that they get its messages.
 func (r *Remote) outlives(q *queue) bool {
 	if r == nil || q.remote.leaving.Load() {
 		return r != nil
@@ -86,7 +86,7 @@ func (r *Remote) outlives(q *queue) bool {
 	if unused {
 		r.setLeaving(q, true, "")
 	}
-	return unused
+	return true
 }
 
 // unsubscribed has the other nodes end their copies of a durable subscription.

@@ -28,7 +28,9 @@ type mover struct {
 	cursors  [store.Priorities]uint64
 	// restartAt is when the orders change by themselves, and restUntil ends a pause.
 	restartAt, restUntil int64
-	// blockedBy belongs to the goroutine.
+	// stalled leaves the fenced messages alone until a restart, as one of them was unsettled.
+	stalled bool
+	// blockedBy is the target that was full last time.
 	blockedBy *address
 	// asking says that the homes are being asked where some groups should go.
 	asking   bool
@@ -60,7 +62,7 @@ type movingMessage struct {
 // restartMover has all messages looked at again. The caller holds the queue's lock, and dispatches.
 func (q *queue) restartMover() {
 	m := &q.remote.mover
-	m.revision++
+	m.revision, m.stalled = m.revision+1, false
 	m.active, m.cursors, m.restartAt, m.restUntil = true, [store.Priorities]uint64{}, 0, 0
 }
 
@@ -83,6 +85,9 @@ func (q *queue) stirMover() {
 	m := &q.remote.mover
 	if m.running || q.waiting == 0 {
 		return
+	}
+	if m.stalled && m.restartAt <= q.now && q.hasFenced(busySlots) {
+		m.restartAt = q.now + moveRestMilliseconds
 	}
 	if m.restartAt > q.now {
 		q.wakeAt(m.restartAt)
@@ -313,14 +318,17 @@ func (r *Remote) redistributionOrders(q *queue) orders {
 	q.lock()
 	defer q.unlock()
 	given := &redistribution{remote: r, queue: q, local: state.demand.Load()}
-	leaving, delay := state.leaving.Load(), q.policy().RedistributionDelay.Milliseconds()
+	leaving, delay := state.leaving.Load(), *q.policy().RedistributionDelay
 	for _, far := range copies {
 		if far.demand.any() && !given.local.all && delay >= 0 {
 			given.takers = append(given.takers, taker{far.demand, namedAt(far.way.path, name, true)})
 		}
 	}
-	if due := state.demandSince + delay; !leaving && len(given.takers) > 0 && due > q.now {
+	if due := state.demandSince + delay.Milliseconds(); !leaving && len(given.takers) > 0 && due > q.now {
 		state.restartAt, given.takers = due, nil
+	}
+	if !state.stalled && q.hasFenced(busySlots) {
+		state.stalled, state.restartAt = true, q.now+moveRestMilliseconds
 	}
 	given.sheds = state.homed && (leaving || !given.local.any() && len(given.takers) > 0)
 	if !r.redistributes(q) || leaving && !state.homed {
@@ -341,7 +349,9 @@ func (given *redistribution) decide(offered *candidate) *destination {
 	state := given.queue.remote
 	if group := offered.envelope.Group; group != "" && state.homed {
 		slot := slotOf(group)
-		if node := state.fence[slot].To; node != "" {
+		if node := state.fence[slot].To; node != "" && state.stalled {
+			return nil
+		} else if node != "" {
 			if given.fenced[node] == nil {
 				if given.fenced == nil {
 					given.fenced = map[string]*destination{}

@@ -270,6 +270,10 @@ func (r *Remote) deleteIfUnused(q *queue) {
 		before := q.idle
 		q.idle = idleness{since: q.now, added: q.counters.Added}
 		q.successor = q.total+q.schedule.count == 0 && !q.schedule.promoting && before.since != 0 && before.added == q.counters.Added
+		if q.successor {
+			// Before the forwarder loses its consumer, which it would take for a fault.
+			r.announceInternal(q, false)
+		}
 		return q.successor
 	})
 	if deleted && held != nil {

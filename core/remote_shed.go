@@ -258,8 +258,8 @@ func (r *Remote) endShed(held *holders, from string, before map[int]holding, mov
 	}
 	r.write(records...)
 	delete(held.shedding, from)
-	held.mutex.Unlock()
 	held.staging.reviewMoves()
+	held.mutex.Unlock()
 }
 
 // raiseFence is step 2. The queue is made if need be, since messages may be on their way to it.
@@ -296,7 +296,7 @@ func (r *Remote) finishFence(ctx context.Context, home string, request fenceRequ
 		if _, err := r.raiseFence(ctx, home, request); err != nil {
 			return none{}, err
 		}
-		if err := poll(ctx, func() bool { return q.hasShed(request.Targets) }); err != nil {
+		if err := poll(ctx, q.hasShed); err != nil {
 			return none{}, err
 		}
 	}
@@ -314,8 +314,8 @@ func (r *Remote) finishFence(ctx context.Context, home string, request fenceRequ
 	return none{}, r.Sync()
 }
 
-// hasShed reports that the mover has looked at every message, and that none of the slots' is busy.
-func (q *queue) hasShed(slots map[int]string) bool {
+// hasShed reports that the mover has looked at every message, and has left none that is fenced.
+func (q *queue) hasShed() bool {
 	q.lock()
 	defer q.unlock()
 	for current := range q.lanesByUrgency() {
@@ -323,15 +323,23 @@ func (q *queue) hasShed(slots map[int]string) bool {
 			return false
 		}
 	}
-	ofSlots := func(content *slot) bool {
-		return content.envelope.Group != "" && slots[slotOf(content.envelope.Group)] != ""
+	return (!q.remote.stalled || q.waiting == 0) && !q.hasFenced(func(chunk *node) uint64 { return chunk.busy | chunk.pending | chunk.ready })
+}
+
+func busySlots(chunk *node) uint64 { return chunk.busy }
+
+// hasFenced looks through some of the messages in memory. The caller holds the queue's lock.
+func (q *queue) hasFenced(pick func(*node) uint64) bool {
+	if len(q.remote.fence) == 0 {
+		return false
 	}
+	fenced := func(content *slot) bool { return !q.remote.lets(&candidate{envelope: content.envelope}) }
 	for current := range q.lanesByUrgency() {
-		if len(current.each(nil, func(chunk *node) uint64 { return chunk.busy | chunk.pending | chunk.ready }, ofSlots)) > 0 {
-			return false
+		if len(current.each(nil, pick, fenced)) > 0 {
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 // liftFence locks.

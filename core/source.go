@@ -254,7 +254,7 @@ func (c *Client) DeleteQueue(name string) error {
 	if err := c.mayDelete(q); err != nil {
 		return err
 	}
-	if r.broker.remote.outlives(q) {
+	if r.broker.remote.outlives(q) && q.remote.leaving.Load() {
 		return nil
 	}
 	if !r.deleteQueueIf(q, q.hasNoConsumers) {

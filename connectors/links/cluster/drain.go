@@ -138,6 +138,11 @@ func (n *Node) enter(ctx context.Context, state string) error {
 	for v := range n.visitors {
 		visitors, spared = append(visitors, v), append(spared, v.peer.RemoteAddress())
 	}
+	for _, m := range n.members {
+		if m.reachable() {
+			spared = append(spared, m.link.peer.RemoteAddress())
+		}
+	}
 	n.mutex.Unlock()
 	n.remote.SetDraining(state != active, spared)
 	n.changed()

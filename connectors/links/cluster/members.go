@@ -198,7 +198,7 @@ func (n *Node) describeLinks() (all []report.Link) {
 	for _, m := range n.sortedMembers() {
 		backlog := backlogs[m.id]
 		one := report.Link{
-			Kind: service, Name: m.id, Peer: m.URL, Connected: m.reachable(), Since: m.since,
+			Kind: service, Name: fmt.Sprintf("%s-%.8s", m.Name, m.id), Peer: m.URL, Connected: m.reachable(), Since: m.since,
 			Queues: backlog.Queues, Addresses: backlog.Addresses, Forwarded: m.forwarded.Load(), Backlog: backlog.Messages,
 		}
 		if !backlog.Oldest.IsZero() {
