@@ -40,12 +40,14 @@ func TestWildcardAndSharedSubscriptionsAreClusterWide(t *testing.T) {
 			b> SUBSCRIBE filter=$share/g/s/# qos=1
 			b< SUBACK codes=01`, index))
 	}
+	awaitMesh(nodes...)
 	sent := nodes[2].publishMany("s/1/t", "m", 20)
 	same(t, nodes[0].collect("a", 20), sent)
 	same(t, nodes[1].collect("a", 20), sent)
 	// Each member gets a part, and one that leaves hands its part to the other.
 	first := nodes[0].peers["b"].read()
 	shared := nodes[1].collect("b", 1)
+	awaitMesh(nodes...)
 	nodes[0].run("b> DISCONNECT")
 	shared = append(shared, nodes[1].collect("b", 19)...)
 	if slices.Sort(shared); !slices.Contains(sent, first["payload"]) {
@@ -82,10 +84,11 @@ func TestRetainedMessagesAreClusterWide(t *testing.T) {
 	}
 	retain(first, "a", "one")
 	retain(first, "b", "one")
-	retain(first, "big", strings.Repeat("x", 1<<20))
+	retain(first, "big", strings.Repeat("x", 3<<20))
 	retain(second, "c", "one")
 	holds(second, "a=one b=one big=xxx c=one")
 	second.run("s> CONNECT\ns< CONNACK\ns> SUBSCRIBE filter=a\ns< SUBACK\ns< PUBLISH topic=a retain=1 | one")
+	awaitMesh(first, second)
 	retain(first, "a", "two")
 	second.run("s< PUBLISH topic=a | two\ns< NOTHING")
 	if err := second.protocol.DeleteRetained(t.Context(), "big"); err != nil {
@@ -118,6 +121,7 @@ func TestASubscriberFindsAValueThatWasAcknowledgedElsewhere(t *testing.T) {
 func TestAClientIDIsConnectedOnce(t *testing.T) {
 	nodes := newMesh(t, 3, inMemory())
 	nodes[2].run("w+\nw> SUBSCRIBE filter=gone\nw< SUBACK")
+	awaitMesh(nodes...)
 	nodes[0].run("a+ will=gone | bye")
 	nodes[1].run("a+")
 	nodes[0].run("a< DISCONNECT reason=8E")
@@ -156,6 +160,7 @@ func TestASessionFollowsItsClient(t *testing.T) {
 	nodes := newMesh(t, 3, settings.Config{})
 	nodes[0].leaveSubscribed("lamp", "s/#")
 	for round := range 4 {
+		awaitMesh(nodes...)
 		sent := nodes[round%2].publishMany("s/1", fmt.Sprint("round", round), 30)
 		next := nodes[(round+1)%3]
 		next.run("a+ client=lamp clean=0 expiry=3600 present=1")
@@ -163,6 +168,7 @@ func TestASessionFollowsItsClient(t *testing.T) {
 		next.run("a< NOTHING\na> DISCONNECT\na< CLOSED")
 		next.awaitAlone("lamp")
 	}
+	awaitMesh(nodes...)
 	nodes[0].publishMany("s/1", "unwanted", 1)
 	nodes[2].run("a+ client=lamp\na< NOTHING")
 	for _, n := range nodes {
@@ -183,6 +189,7 @@ func TestASessionTakesItsSharedSubscriptionAlong(t *testing.T) {
 func TestQoS2IsExactlyOnceThroughAMove(t *testing.T) {
 	nodes := newMesh(t, 2, settings.Config{})
 	nodes[1].run("w+\nw> SUBSCRIBE filter=up\nw< SUBACK")
+	awaitMesh(nodes...)
 	nodes[0].run(`
 		a+ expiry=60
 		a> SUBSCRIBE filter=down qos=2

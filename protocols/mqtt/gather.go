@@ -45,7 +45,7 @@ type sessionCopy struct {
 	Leaving bool `json:"leaving"`
 }
 
-// claim is why a node gathers. The zero value only joins copies, if one of them is here.
+// claim is why a node gathers. The zero value only joins copies, if the latest is here.
 type claim struct {
 	// by is the user of a connection, which may want a clean start.
 	by    *access.Identity
@@ -170,7 +170,7 @@ func (p *protocol) gather(ctx context.Context, clientID string, wish claim) erro
 			return err
 		}
 	}
-	if wish.by == nil && !wish.collects && !slices.ContainsFunc(kept, isHere) {
+	if wish.by == nil && !wish.collects && (len(kept) == 0 || !isHere(kept[0]) || kept[0].Leaving) {
 		return nil
 	}
 	stays := slices.ContainsFunc(kept, func(one sessionCopy) bool { return !one.Leaving })

@@ -211,7 +211,7 @@ func (request adoptRequest) session() (*session, error) {
 }
 
 // adopt stores another node's copy of a session, and returns the session's own queues.
-func (p *protocol) adopt(ctx context.Context, _ string, request adoptRequest) (queues []string, _ error) {
+func (p *protocol) adopt(ctx context.Context, from string, request adoptRequest) (queues []string, _ error) {
 	arrived, err := request.session()
 	if err != nil {
 		return nil, err
@@ -240,7 +240,8 @@ func (p *protocol) adopt(ctx context.Context, _ string, request adoptRequest) (q
 			queues = append(queues, sub.queue)
 		}
 	}
-	return queues, work.sync(ctx)
+	// The old node hands on the messages of a shared queue only if it knows of this one's.
+	return queues, cmp.Or(work.sync(ctx), p.broker.Remote().AwaitKnown(ctx, from))
 }
 
 // merge puts into a seat the later of its session and one that has arrived. If the two
