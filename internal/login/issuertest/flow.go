@@ -23,6 +23,7 @@ type user struct {
 type grant struct{ name, challenge, redirect, nonce string }
 
 // AddUser lets someone sign in at the authorization endpoint, or with the password grant.
+// The user service-account-CLIENT serves the client credentials grant.
 func (issuer *Issuer) AddUser(name, password string, roles ...string) {
 	issuer.mutex.Lock()
 	defer issuer.mutex.Unlock()
@@ -30,10 +31,14 @@ func (issuer *Issuer) AddUser(name, password string, roles ...string) {
 }
 
 func (issuer *Issuer) signsIn(request *http.Request) bool {
+	return issuer.knows(request.PostFormValue("username"), request.PostFormValue("password"))
+}
+
+func (issuer *Issuer) knows(name, password string) bool {
 	issuer.mutex.Lock()
 	defer issuer.mutex.Unlock()
-	known, found := issuer.users[request.PostFormValue("username")]
-	return found && known.password == request.PostFormValue("password")
+	known, found := issuer.users[name]
+	return found && known.password == password
 }
 
 func (issuer *Issuer) offer(offered grant) string {
@@ -86,6 +91,9 @@ func (issuer *Issuer) serveToken(response http.ResponseWriter, request *http.Req
 		valid = valid && granted.challenge == ""
 	case "password":
 		granted, valid = grant{name: field("username")}, issuer.signsIn(request)
+	case "client_credentials":
+		granted = grant{name: "service-account-" + field("client_id")}
+		valid = issuer.knows(granted.name, field("client_secret"))
 	}
 	if !valid || (field("client_id") != ConsoleClientID && field("client_id") != Audience) {
 		answer(response, http.StatusBadRequest, Claims{"error": "invalid_grant"})

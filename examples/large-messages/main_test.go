@@ -1,0 +1,6 @@
+package main
+
+func Example() {
+	main()
+	// Output: received 32 MiB, unchanged: true
+}
