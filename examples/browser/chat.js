@@ -48,8 +48,8 @@ socket.onclose = () => {
   button.disabled = true;
 };
 
-form.onsubmit = (event) => {
+form.addEventListener("submit", (event) => {
   event.preventDefault();
   send(["SEND", `destination:${topic}`, "content-type:text/plain"], input.value);
   form.reset();
-};
+});

@@ -5,10 +5,12 @@ package acceptance
 import (
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -23,8 +25,13 @@ func TestJavaExamples(t *testing.T) {
 			"mvn", "--batch-mode", "--quiet", "--file", "examples/jms", "compile", "exec:java", "-Dexec.args=amqp://127.0.0.1:"+startBroker(t, "").port())
 	})
 	t.Run("spring-boot", func(t *testing.T) {
+		users := filepath.Join(t.TempDir(), "users.json")
+		password, err := exec.CommandContext(within(t), filepath.Join(root, "build/trivium"), "user", "add", "billing", "--generate", "--users-file", users).Output()
+		check(t, err)
+		broker := startBroker(t, fmt.Sprintf("logins: {users-file: %q}", users))
 		// Nothing listens at the first address, so the failover: URL has to work.
-		runExample(t, "invoice for two teas\n", "PRIMARY=127.0.0.2:"+holdPort(t), "BACKUP=127.0.0.1:"+startBroker(t, "").port(),
+		runExample(t, "invoice for two teas\n", "PRIMARY=127.0.0.2:"+holdPort(t), "BACKUP=127.0.0.1:"+broker.port(),
+			"BROKER_USER=billing", "BROKER_PASSWORD="+strings.TrimSpace(string(password)),
 			"mvn", "--batch-mode", "--quiet", "--file", "examples/spring-boot", "spring-boot:run")
 	})
 	t.Run("mqtt", func(t *testing.T) {
@@ -84,10 +91,10 @@ func runExample(t *testing.T, expected string, command ...string) {
 		"PATH=" + filepath.Join(top, "build/venv/bin") + string(filepath.ListSeparator) + os.Getenv("PATH"),
 		"MAVEN_OPTS=" + os.Getenv("MAVEN_OPTS") + " -XX:TieredStopAtLevel=1",
 	}, command...)...)
-	// The shell reports a killed broker in a line of its own, whenever it notices.
+	// The shell reports a killed broker with its command line, whenever it notices.
 	var printed strings.Builder
 	for line := range strings.Lines(output) {
-		if !strings.Contains(line, " Killed ") {
+		if !strings.Contains(line, "$TRIVIUM") {
 			printed.WriteString(line)
 		}
 	}
