@@ -18,6 +18,8 @@ import (
 type guard struct {
 	rules  *access.Rules
 	limits map[string]settings.ResourceLimit
+	// lastResorts are the dead-letter and expiry addresses.
+	lastResorts map[string]bool
 }
 
 type userLimit struct {
@@ -26,6 +28,14 @@ type userLimit struct {
 
 func newGuard(config *settings.Config) *guard {
 	made := &guard{rules: access.NewRules(config.SecuritySettings), limits: map[string]settings.ResourceLimit{}}
+	made.lastResorts = map[string]bool{*settings.DefaultAddressSetting().DeadLetterAddress: true}
+	for _, block := range config.AddressSettings {
+		for _, target := range []*string{block.DeadLetterAddress, block.ExpiryAddress} {
+			if target != nil {
+				made.lastResorts[*target] = true
+			}
+		}
+	}
 	for _, limit := range config.ResourceLimits {
 		made.limits[limit.Match] = limit
 	}
@@ -63,6 +73,10 @@ func (g *guard) limitOf(identity *access.Identity) userLimit {
 }
 
 func (b *Broker) allows(who *access.Identity, permission access.Permission, addressName, queueName string) bool {
+	if isInternal(addressName) && permission != access.View {
+		// The cluster's own queues carry the messages of every address.
+		permission, addressName, queueName = access.Manage, access.ManagementAddress, ""
+	}
 	return b.guard.Load().rules.Allows(who, permission, guardedName(addressName), queueName)
 }
 
@@ -82,7 +96,9 @@ func (b *Broker) permit(who *access.Identity, permission access.Permission, addr
 	case who == nil:
 		return fmt.Errorf("%w: the connection is not logged in", ErrForbidden)
 	}
-	addressName = guardedName(addressName)
+	if addressName = guardedName(addressName); isInternal(addressName) && permission != access.View {
+		permission, addressName = access.Manage, access.ManagementAddress
+	}
 	b.log.Warn("A client lacks a permission", "user", who.User, "roles", who.Roles, "permission", permission, "address", addressName)
 	user, scope := "an anonymous client", "address"
 	if who.User != "" {
@@ -95,13 +111,36 @@ func (b *Broker) permit(who *access.Identity, permission access.Permission, addr
 }
 
 // Permit checks a permission on an address, a wildcard or address::queue, for what
-// does not pass through the core.
+// does not pass through the core. It refuses a queue that is another's, as NewConsumer would.
 func (c *Client) Permit(permission access.Permission, name string) error {
 	addressName, queueName, err := parseName(name)
 	if err != nil {
 		return err
 	}
-	return c.broker.permit(c.who, permission, addressName, queueName)
+	if err := c.broker.permit(c.who, permission, addressName, queueName); err != nil || queueName == "" {
+		return err
+	}
+	switch q := c.broker.registry.named(queueName); {
+	case q == nil || q.Address != addressName || permission != access.Consume || c.manages():
+		return nil
+	case q.address.owner != nil && q.address.owner != c:
+		return fmt.Errorf("%w: only the connection that created a temporary destination may read it", ErrForbidden)
+	default:
+		return c.mayUse(q)
+	}
+}
+
+// permitName judges a new queue's name as an address too, where it could do harm there:
+// the consumers of that address would read what a confined user sends to its anycast
+// queue, and a dead-letter address whose name is taken can get no queue.
+func (b *Broker) permitName(who *access.Identity, defined definition) error {
+	current := b.guard.Load()
+	if current.lastResorts[defined.Name] || who != nil && !defined.Multicast && current.rules.Confines(who, defined.Address) {
+		if defined.Name != defined.Address {
+			return b.permit(who, creation(defined.Durable), defined.Name, "")
+		}
+	}
+	return nil
 }
 
 // MayTakeOver refuses the client what belongs to another user, unless it may manage the broker.

@@ -28,12 +28,24 @@ type Identity struct {
 	// Trusted has every permission and no limit. It is the broker itself, the
 	// program that embeds it, or another node of its cluster.
 	Trusted bool
-	// Proof is the authenticator's own note, for Review.
+	// Proof is the authenticator's own note, for Review. A token's identity has none.
 	Proof any
 }
 
 // System is the identity of the broker's own work.
 func System() *Identity { return &Identity{Trusted: true} }
+
+// OnFile stands in the place of the roles of a user whom the broker can look up.
+// It is stored, and no role can have this name.
+const OnFile = "\x00"
+
+// ForRecall is what to keep for Recall: a token's roles, or else OnFile.
+func (identity *Identity) ForRecall() []string {
+	if identity.Proof != nil {
+		return []string{OnFile}
+	}
+	return identity.Roles
+}
 
 // Credentials are what a client presents. All may be empty.
 type Credentials struct {
@@ -54,7 +66,7 @@ type Authenticator interface {
 	// roles, or an error fit to show to the client. It never waits.
 	Review(identity *Identity) (*Identity, error)
 	// Recall returns the identity of a user who is not connected, for a stored will.
-	// The roles are those at the time, for a user whom only a token vouched for.
+	// The roles are what ForRecall gave at the time.
 	Recall(user string, roles []string) (*Identity, error)
 }
 

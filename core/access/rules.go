@@ -67,8 +67,12 @@ func (rules *Rules) Allows(identity *Identity, permission Permission, address, q
 		return true
 	case rules.Empty():
 		return permission < View || slices.Contains(identity.Roles, AdminRole)
-	case permission >= View && rules.allowsName(identity, permission, ManagementAddress):
+	case permission < View:
+	// Without the name, or one called "activemq" would have the whole broker by a match of {user}.#.
+	case rules.allowsName(&Identity{Roles: identity.Roles}, permission, ManagementAddress):
 		return true
+	case address == ManagementAddress:
+		return false
 	}
 	if own, found := rules.ofQueues[[2]string{address, queue}]; found {
 		return identity.hasAny(own.roles[permission])
@@ -79,7 +83,19 @@ func (rules *Rules) Allows(identity *Identity, permission Permission, address, q
 	return rules.allowsName(identity, permission, address)
 }
 
+// Confines reports whether a match with the user's name in it decides on an address.
+func (rules *Rules) Confines(identity *Identity, address string) bool {
+	decisive := rules.find(identity, address)
+	return decisive != nil && decisive.personal
+}
+
 func (rules *Rules) allowsName(identity *Identity, permission Permission, address string) bool {
+	decisive := rules.find(identity, address)
+	return decisive != nil && identity.hasAny(decisive.roles[permission])
+}
+
+// find returns the most specific rule that covers an address, or nil.
+func (rules *Rules) find(identity *Identity, address string) *rule {
 	var room [8][]int
 	best := len(rules.all)
 	for _, indexes := range rules.tree.Match(address, room[:0]) {
@@ -89,7 +105,10 @@ func (rules *Rules) allowsName(identity *Identity, permission Permission, addres
 			}
 		}
 	}
-	return best < len(rules.all) && identity.hasAny(rules.all[best].roles[permission])
+	if best == len(rules.all) {
+		return nil
+	}
+	return &rules.all[best]
 }
 
 func (rules *Rules) allowsPattern(identity *Identity, permission Permission, wanted []string) bool {

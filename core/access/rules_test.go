@@ -80,6 +80,15 @@ func TestTheMostSpecificMatchAloneDecides(t *testing.T) {
 	}
 }
 
+func TestNoChoiceOfNameManagesTheBroker(t *testing.T) {
+	rules := access.NewRules([]settings.SecuritySetting{{Match: "{user}.#", Manage: []string{"tenant"}}})
+	for address, want := range map[string]bool{"activemq.own": true, "other.jobs": false, access.ManagementAddress: false} {
+		if got := rules.Allows(user("activemq", "tenant"), access.Manage, address, ""); got != want {
+			t.Errorf("manage on %q: got %t", address, got)
+		}
+	}
+}
+
 func TestWithoutSettingsOnlyManagingNeedsARole(t *testing.T) {
 	rules := access.NewRules(nil)
 	for permission := access.Send; permission <= access.Manage; permission++ {

@@ -51,13 +51,22 @@ func TestKeycloakClaims(t *testing.T) {
 		t.Errorf("it expires at %s", identity.Expires)
 	}
 	r.expect("alice:client-role,realm-role")(r.Review(identity))
-	r.expect("alice:then")(r.Recall("alice", []string{"then"}))
+	r.expect("alice:client-role,realm-role")(r.Recall("alice", identity.ForRecall()))
 	r.expect(refused)(r.login("", ""))
 
 	claims = other.Claims("bob", "unread")
 	claims["aud"], claims["scope"], claims["https://acme.test/roles"] = issuertest.Audience, "c d", []any{"a", 7}
 	claims["resource_access"] = issuertest.Claims{"my.client": issuertest.Claims{"roles": []string{"b"}}}
 	r.expect("id-of-bob:a,b,c,d")(r.present(other.Sign(claims)))
+}
+
+func TestARemovedUserIsNotRecalledAsATokensUser(t *testing.T) {
+	issuer := issuertest.Start(t)
+	before := newRig(t).setUsers(alice).start()
+	kept := before.expect("alice:admin")(before.login("alice", "wonderland")).ForRecall()
+	before.expect("alice:admin")(before.Recall("alice", kept))
+	after := trusting(t, issuer.Settings())
+	after.expect(refused + ": the user may no longer log in")(after.Recall("alice", kept))
 }
 
 func TestBadTokensAreRefused(t *testing.T) {

@@ -231,7 +231,7 @@ func (service *Service) Recall(user string, roles []string) (*access.Identity, e
 		return &access.Identity{User: user, Roles: account.identity.Roles, Trusted: account.identity.Trusted}, nil
 	case users.certificateUsers[user] != nil:
 		return &access.Identity{User: user, Roles: users.certificateUsers[user].Roles}, nil
-	case len(service.issuers) > 0 && userfile.CheckName(user) == nil:
+	case len(service.issuers) > 0 && userfile.CheckName(user) == nil && !slices.Contains(roles, access.OnFile):
 		return &access.Identity{User: user, Roles: roles}, nil
 	}
 	return nil, fmt.Errorf("%w: the user may no longer log in", access.ErrRefused)
