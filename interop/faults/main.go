@@ -27,17 +27,18 @@ import (
 const shownViolations = 2
 
 type options struct {
-	binary            string
-	seed              uint64
-	faultCount        int
-	sabotage, verbose bool
+	binary                   string
+	seed                     uint64
+	faultCount               int
+	short, sabotage, verbose bool
 }
 
 func main() {
 	var chosen options
 	flag.StringVar(&chosen.binary, "binary", "build/trivium", "the broker to run")
 	flag.Uint64Var(&chosen.seed, "seed", 1, "chooses the faults, their targets and their lengths")
-	flag.IntVar(&chosen.faultCount, "faults", 0, "faults for each set-up; 0 is a full run")
+	flag.IntVar(&chosen.faultCount, "faults", 0, "faults for each set-up; 0 leaves that to the set-up")
+	flag.BoolVar(&chosen.short, "short", false, "one fault of each kind")
 	flag.BoolVar(&chosen.sabotage, "sabotage", false, "turn duplicate detection off and give each of a pair its own store; the run should fail")
 	flag.BoolVar(&chosen.verbose, "v", false, "print each fault")
 	names := flag.String("setups", "cluster,bridge,directory,postgres", "the set-ups, which run side by side")
@@ -99,7 +100,10 @@ func (t *trial) judge(runErr error, took time.Duration) (verdict string, passed 
 	fmt.Fprintf(text, "  %d sends confirmed, %d in doubt; %d acks confirmed, %d redeliveries; %d commits, %d rollbacks; %d moves of a group",
 		figures.Confirmed, figures.InDoubt, figures.Acked, figures.Redelivered, figures.Committed, figures.Aborted, figures.GroupMoves)
 	if t.rules.Pair {
-		fmt.Fprintf(text, "; %d takeovers, %d sends to a deposed broker", figures.Takeovers, t.lateSends)
+		fmt.Fprintf(text, "; %d takeovers", figures.Takeovers)
+	}
+	if t.lease > 0 {
+		fmt.Fprintf(text, ", %d sends to a deposed broker, a lease of %s", t.lateSends, t.lease)
 	}
 	fmt.Fprintln(text)
 	if passed {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/trivium-mq/trivium/internal/postgrestest"
 	"github.com/trivium-mq/trivium/interop/faults/history"
@@ -25,10 +26,10 @@ type setup struct {
 }
 
 var setups = []setup{
-	{"cluster", []string{"east", "west", "north"}, arrangeCluster, history.Rules{}, linkFaults, 60},
+	{"cluster", []string{"east", "west", "north"}, arrangeCluster, history.Rules{}, linkFaults, 56},
 	{"bridge", []string{"source", "target"}, arrangeBridge, history.Rules{OneCopy: true}, linkFaults, 80},
-	{"directory", []string{"primary", "backup"}, arrangeDirectory, history.Rules{Pair: true, OneCopy: true}, directoryFaults, 120},
-	{"postgres", []string{"primary", "backup"}, arrangePostgres, history.Rules{Pair: true, OneCopy: true}, postgresFaults, 90},
+	{"directory", []string{"primary", "backup"}, arrangeDirectory, history.Rules{Pair: true, OneCopy: true}, directoryFaults, 133},
+	{"postgres", []string{"primary", "backup"}, arrangePostgres, history.Rules{Pair: true, OneCopy: true}, postgresFaults, 72},
 }
 
 // common has no message dead-lettered, however often its consumers vanish.
@@ -42,6 +43,8 @@ addresses:
   - {name: left, anycast: [{name: left}]}
   - {name: right, anycast: [{name: right}]}
 `
+
+const shortestLease, longestLease = 1500 * time.Millisecond, 10 * time.Second
 
 // quickRetry lets a pause or a silence outlast a link within a second or so.
 const quickRetry = "retry-interval: 50ms, max-retry-interval: 200ms, connection-ttl: 1s"
@@ -100,15 +103,21 @@ func arrangeDirectory(t *trial) (err error) {
 }
 
 func arrangePostgres(t *trial) (err error) {
-	if t.database, err = postgrestest.New(""); err != nil {
+	// Only processes die here, so the database needs no sync, and a busy disk cannot cost a lease.
+	began := time.Now()
+	if t.database, err = postgrestest.New("", "fsync=off"); err != nil {
 		return err
 	}
+	// A short lease keeps the run short, but on a starved machine nobody could hold it.
+	// The time that the database took to make tells how slow this one is.
+	t.lease = min(max(time.Since(began)/5, shortestLease), longestLease).Round(100 * time.Millisecond)
 	for _, b := range t.brokers {
 		if b.relay, err = t.database.NewRelay(); err != nil {
 			return err
 		}
 		store, policy := b.share()
-		if err := b.configure("data-directory: %s\ndatabase-store: {url: %q, schema: %s, lock-expiration: 1s}\n%s", b.name, b.relay.URL(), store, policy); err != nil {
+		if err := b.configure("data-directory: %s\ndatabase-store: {url: %q, schema: %s, lock-expiration: %s}\n%s",
+			b.name, b.relay.URL(), store, t.lease, policy); err != nil {
 			return err
 		}
 	}

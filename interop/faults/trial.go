@@ -10,6 +10,7 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -40,6 +41,7 @@ type trial struct {
 	// Producers connect to entries, and consumers to exits.
 	entries, exits []*broker
 	database       *postgrestest.Server
+	lease          time.Duration
 
 	history            history.Recorder
 	producers, clients sync.WaitGroup
@@ -65,6 +67,9 @@ func (t *trial) run(ctx context.Context) error {
 	defer t.clear()
 	if t.failed(t.prepare()) {
 		return context.Cause(t.ctx)
+	}
+	if t.short {
+		t.count = len(t.faults)
 	}
 	blows := plan(t.newRandom(), t.faults, t.brokers, cmp.Or(t.faultCount, t.count))
 	for _, b := range t.brokers {
@@ -127,7 +132,7 @@ func (t *trial) clear() {
 		}
 	}
 	if t.database != nil {
-		_ = os.WriteFile(t.directory+"/database.log", []byte(t.database.Log()), 0o600)
+		_ = os.WriteFile(filepath.Join(t.directory, "database.log"), []byte(t.database.Log()), 0o600)
 		t.database.Close()
 	}
 }
