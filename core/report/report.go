@@ -114,7 +114,7 @@ type Why struct {
 type Cause struct {
 	// Code is no-consumer, no-credit, not-reading, unacked, no-selector-match, group-stalled,
 	// scheduled, redelivery-loop, clock-skew, paused, blocked-memory, blocked-disk,
-	// other-routing-type, dead-letters or link.
+	// other-routing-type, dead-letters, unreadable or link.
 	Code   string `json:"code"`
 	Text   string `json:"text"`
 	Remedy string `json:"remedy"`
