@@ -14,7 +14,7 @@ ARTEMIS_VERSION := 2.40.0
 MAVEN := mvn --batch-mode --no-transfer-progress
 GOLANGCI := build/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 ARTEMIS := build/apache-artemis-$(ARTEMIS_VERSION)
-PAGES := internal/console/files
+PAGES := internal/console/files examples/browser
 PYTHON_SOURCES := interop/python examples/mqtt examples/stomp
 
 # All but the race detector build as a release does, and so share one compilation.
@@ -63,8 +63,8 @@ lint: $(GOLANGCI) clients
 	cp -R $(PAGES) build/node/pages
 	cd build/node && npx eslint --max-warnings 0 . && npx tsc --noEmit && npx tsc --project tsconfig.pages.json
 	$(MAVEN) --quiet --file interop/java test-compile
-	$(MAVEN) --quiet --file examples/jms compile
 	shellcheck .ci/run interop/artemis.sh packaging/dist.sh packaging/debian/p*
+	shellcheck --external-sources --source-path SCRIPTDIR examples/*.sh examples/*/run examples/*/*.sh
 
 bench: build/java/built
 	go run ./interop/bench
