@@ -113,7 +113,7 @@ func (c *connection) renew(body []byte) error {
 // renewWill gives the will the roles that its author has now.
 func (c *connection) renewWill() {
 	if identity := c.client.Identity(); c.session.will != nil && identity != nil {
-		c.session.will.user, c.session.will.roles = identity.User, identity.Roles
+		c.session.will.user, c.session.will.roles = identity.User, identity.ForRecall()
 		if c.session.stored && c.greeted {
 			c.client.Write(c.session.record())
 		}
