@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -65,6 +66,8 @@ type sample struct {
 	groups   []stalledGroup
 	// returns is the most that any message in the queue has come back.
 	returns int
+	// unreadable says that the sample ends at messages which the disk does not give back.
+	unreadable bool
 }
 
 type stalledGroup struct {
@@ -88,7 +91,9 @@ func (q *queue) sample() (*sample, error) {
 			}
 			return found.size < maxSampled && work < 8*skipBudget
 		})
-		if err != nil {
+		if found.unreadable = errors.Is(err, errUnreadable); found.unreadable {
+			break
+		} else if err != nil {
 			return nil, err
 		}
 	}

@@ -103,9 +103,10 @@ func (q *queue) evict(wantedBytes int64, spareReadAhead bool) int64 {
 
 // shed pages out the newest durable messages of an idle subscription or a deserted
 // backlog as they come. Left for the evictor, they would grow the heap, at a cost
-// to all other traffic.
+// to all other traffic. It acts only when one has come: what a load has just read
+// must stay, or whoever asked for it would ask for ever.
 func (q *queue) shed() {
-	if len(q.consumers) > 0 || q.waitingBytes-q.pagedBytes <= maxUnreadBytes || !q.Durable ||
+	if len(q.consumers) > 0 || !q.usage.readied || q.waitingBytes-q.pagedBytes <= maxUnreadBytes || !q.Durable ||
 		!q.Multicast && q.pagedBytes == 0 || !q.address.pages() || *q.policy().PageLimitBytes >= 0 {
 		return
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
 )
 
 func (w *world) operator() core.Operator { return w.broker.Operate(access.System()) }
@@ -82,6 +85,91 @@ func TestRepairsWorkOnAPagedBacklog(t *testing.T) {
 
 		w.losePower(1)
 		expect(w, "the durable ones", fmt.Sprint(w.queue("jobs").Messages, w.queue("parked").Messages), "200 800")
+	})
+}
+
+// failReads has the disk fail every read after so many, which also ends a loop of loads.
+func (w *world) failReads(after int64) (stop func()) {
+	var reads atomic.Int64
+	return w.disk.Intercept(func(call faulty.Call) error {
+		if call.Operation == faulty.Read && reads.Add(1) > after {
+			return syscall.EIO
+		}
+		return nil
+	})
+}
+
+func TestTheEndOfADesertedBacklogCanBeRead(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		w.put(queue("jobs"), numbered(400, 10_000, nil)...)
+		w.restart()
+		defer w.failReads(2000)()
+		expect(w, "the messages", w.browse("jobs", "", 1000), numbers(0, 400, 1))
+	})
+}
+
+func TestExpiryReachesTheEndOfAnIdleSubscription(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		w.check(w.connect().Subscribe(core.Source{From: topic("news"), Subscription: "idle", Lifetime: core.Durable}))
+		w.put(topic("news"), numbered(400, 10_000, func(index int, model *message.Message) {
+			if index == 399 {
+				model.Expires = time.Now().Add(time.Second)
+			}
+		})...)
+		defer w.failReads(2000)()
+		w.pass(2 * time.Minute)
+		expect(w, "messages", w.queue("idle").Messages, 399)
+	})
+}
+
+func TestAnUnreadableBacklogIsNamedAndNotWaitedFor(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		w.put(queue("jobs"), texts("a b")...)
+		w.restart()
+		mend := w.failReads(0)
+		why, err := w.operator().Why("jobs")
+		w.check(err)
+		expect(w, "the first cause", why.Causes[0].Code, "unreadable")
+		_, err = w.operator().Purge(w.t.Context(), core.Selection{Queue: "jobs"}, nil)
+		expect(w, "the purge says so", strings.Contains(fmt.Sprint(err), "cannot be read"), true)
+		mend()
+		w.pass(2 * time.Second)
+		expect(w, "the messages", w.browse("jobs", "", 9), "a b")
+	})
+}
+
+func TestWhatAMoveLeavesKeepsItsPlaceInItsGroup(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		w.check(w.operator().CreateQueue(core.NewQueue{Name: "odd", Filter: "odd", Durable: true}))
+		models := texts("stays@A leaves@B")
+		parity(1, &models[1])
+		w.put(queue("jobs"), models...)
+		release, moved := w.disk.Hang(faulty.Sync), make(chan error, 1)
+		go func() {
+			_, err := w.operator().Move(w.t.Context(), core.Selection{Queue: "jobs"}, "odd", nil)
+			moved <- err
+		}()
+		w.settle()
+		w.put(queue("jobs"), message.Message{Body: []byte("follows"), Group: "A"})
+		r := w.reader(core.Source{From: queue("jobs")})
+		w.settle()
+		release()
+		w.check(<-moved)
+		r.take("stays follows")
+	})
+}
+
+func TestAMovedMessageThatExpiredBlamesNoClock(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		w.check(w.operator().CreateQueue(core.NewQueue{Name: "other", Durable: true}))
+		w.put(queue("jobs"), message.Message{Expires: time.Now().Add(time.Second)})
+		w.pass(2 * time.Second)
+		done, err := w.operator().Move(w.t.Context(), core.Selection{Queue: "jobs"}, "other", nil)
+		w.check(err)
+		w.reader(core.Source{From: queue("other")}).take("")
+		why, err := w.operator().Why("other")
+		w.check(err)
+		expect(w, "moved, and causes", fmt.Sprint(done.Matched, why.Causes), "1 []")
 	})
 }
 

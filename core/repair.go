@@ -56,6 +56,8 @@ type picked struct {
 	entry
 	leaves bool
 	to     string
+	// group, unless nil, rests until the message has left or is back in its place.
+	group *group
 }
 
 // Purge drops messages.
@@ -180,6 +182,7 @@ func (r *repair) takeWaiting(ctx context.Context) error {
 		taken, more := pick(entry{at.ticket().key(), *at.slot()})
 		if taken && !r.Preview {
 			q.markBusy(at)
+			batch[len(batch)-1].group = q.holdGroup(at.slot().envelope)
 		}
 		return more
 	})
@@ -197,9 +200,30 @@ func (r *repair) takeWaiting(ctx context.Context) error {
 		} else {
 			q.requeue(at, 0)
 		}
+		if one.group != nil {
+			key, _ := q.groupKey(one.content.envelope)
+			one.group.delayed--
+			q.reviewGroup(key, one.group)
+		}
 	}
 	q.dispatch()
 	return err
+}
+
+// holdGroup keeps the rest of a message's group from overtaking it, in case it stays.
+func (q *queue) holdGroup(sent *envelope.Envelope) *group {
+	key, grouped := q.groupKey(sent)
+	if !grouped {
+		return nil
+	}
+	if q.groups.byKey == nil {
+		q.groups.byKey = map[string]*group{}
+	}
+	if q.groups.byKey[key] == nil {
+		q.groups.byKey[key] = new(group)
+	}
+	q.groups.byKey[key].delayed++
+	return q.groups.byKey[key]
 }
 
 func (r *repair) takeScheduled(ctx context.Context) error {
@@ -309,6 +333,8 @@ func (r *repair) forward(ctx context.Context, changes *plan, path *route, one *p
 	if changes.hold(sent) {
 		moved := sent.Amended(envelope.Amendment{})
 		moved.Address, moved.Sender, moved.ID, moved.ArrivedAt = addressName, "", r.broker.lastMessageID.Add(1), changes.now
+		// One that has expired while it waited must not look like the work of a wrong clock.
+		moved.ArrivedAt = min(moved.ArrivedAt, cmp.Or(moved.ExpiresAt, never))
 		one.leaves = changes.place(moved, path, false)
 	}
 	return nil

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
 	"strconv"
@@ -20,6 +21,8 @@ const (
 	sweepRetry = 20 * time.Millisecond
 )
 
+var errUnreadable = errors.New("the queue's next messages cannot be read from disk; the broker's log has the cause")
+
 // sweep walks an operator through what a queue held when it began: the lanes from the
 // most urgent down, then the scheduled messages. It keeps no more than its position.
 type sweep struct {
@@ -28,6 +31,8 @@ type sweep struct {
 	next store.Key
 	ends [store.Priorities + 1]uint64
 	done bool
+	// waited says that the disk has been asked for the next message.
+	waited bool
 }
 
 // newSweep locks. It also returns how many messages wait or are scheduled.
@@ -68,17 +73,20 @@ func (s *sweep) stepLanes(ctx context.Context, visit func(at place) (more bool))
 		case !found:
 			s.next = store.Key{Rank: s.next.Rank - 1}
 		case !at.isPaged():
-			s.next.Sequence = at.sequence + 1
+			s.next.Sequence, s.waited = at.sequence+1, false
 			more = visit(at)
 		case budget < skipBudget-store.Priorities:
 			// What was visited is dealt with first.
 			more = false
+		case q.retryAt != 0 && s.waited:
+			q.unlock()
+			return errUnreadable
 		default:
 			q.requestLoad(at)
 			if q.loaded == nil {
 				q.loaded = make(chan struct{})
 			}
-			loaded, more = q.loaded, false
+			loaded, more, s.waited = q.loaded, false, true
 		}
 	}
 	q.unlock()

@@ -56,7 +56,7 @@ func (o Operator) Why(name string) (report.Why, error) {
 
 	q.lock()
 	defer q.unlock()
-	for _, find := range []func(){e.paused, e.linked, e.clockSkew, e.redelivery, e.consumers, e.otherType, e.full, e.scheduled, e.died} {
+	for _, find := range []func(){e.unreadable, e.paused, e.linked, e.clockSkew, e.redelivery, e.consumers, e.otherType, e.full, e.scheduled, e.died} {
 		find()
 	}
 	return report.Why{Queue: e.status, Summary: e.summary(), Causes: e.causes}, nil
@@ -138,6 +138,13 @@ func (e *explanation) summary() string {
 		return fmt.Sprintf("%s not moving. The oldest has waited %s.", counted(e.status.Messages, "message", "is", "are"), span(int64(e.status.OldestReadySeconds*1000)))
 	}
 	return counted(e.status.Messages, "message", "is", "are") + " not moving."
+}
+
+func (e *explanation) unreadable() {
+	if e.sample.unreadable {
+		e.add("unreadable", 0, "Some messages cannot be read from disk, and those behind them wait. The broker tries again every second.",
+			"The log names the file. If it is damaged, stop the broker and run trivium data check.")
+	}
 }
 
 func (e *explanation) paused() {

@@ -29,6 +29,7 @@ func (check checker) logging(logging *Logging) {
 	choice(check, "logging.level", &logging.Level, levels...)
 	names := map[string]bool{}
 	logging.Components = each(check, "logging.components", logging.Components, func(check checker, component *ComponentLevel) {
+		choice(check, "name", &component.Name, "broker", "store", "config", "logins", "admin", "audit", "links", "cluster", "failover")
 		check.unique("name", component.Name, names)
 		check.that(component.Level != "", "level", "is missing; choose one of debug, info, warn, error")
 		choice(check, "level", &component.Level, levels...)

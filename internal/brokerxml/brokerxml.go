@@ -42,13 +42,18 @@ type reader struct {
 	errors []error
 	// addresses has the index of each address, which several elements may add to.
 	addresses map[string]int
+	// connectionLimits has each connectionsAllowed, under the parameters of its acceptor.
+	connectionLimits map[*element]*element
 	// budget is how many more bytes includes and variables may bring in.
 	budget int
 }
 
 // Read reads content, which is that of the named file. The error has a line for each fault.
 func Read(name string, content []byte, environment func(string) (string, bool)) (*Result, error) {
-	r := &reader{Result: Result{Places: map[string]schema.Place{}}, addresses: map[string]int{}, budget: maxTotalBytes}
+	r := &reader{
+		Result:    Result{Places: map[string]schema.Place{}},
+		addresses: map[string]int{}, connectionLimits: map[*element]*element{}, budget: maxTotalBytes,
+	}
 	if err := r.findInstance(name, environment); err != nil {
 		return nil, err
 	}
@@ -61,6 +66,7 @@ func Read(name string, content []byte, environment func(string) (string, bool)) 
 	}
 	top := target{value: reflect.ValueOf(&r.Config).Elem()}
 	r.apply(configurationRules, top, root)
+	r.limitConnections()
 	r.readSurroundings(top)
 	r.keepArtemisDefaults(top)
 	if r.errors != nil {

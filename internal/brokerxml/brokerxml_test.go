@@ -106,6 +106,20 @@ func TestElementsBecomeSettings(t *testing.T) {
 	}
 }
 
+func TestAcceptorsShareTheSumOfTheirConnectionLimits(t *testing.T) {
+	for second, want := range map[string]string{
+		"connectionsAllowed=5":  "max-connections: 15",
+		"protocols=CORE":        "max-connections: 10",
+		"connectionsAllowed=-1": "broker.xml:2: connectionsAllowed: is not supported on only some",
+		"connectionsAllowed=0":  "give 1 or more",
+	} {
+		_, yaml, failure := read(t, open+"<acceptors><acceptor>tcp://a:1?connectionsAllowed=10</acceptor><acceptor>tcp://a:2?"+second+"</acceptor></acceptors>", nil)
+		if !strings.Contains(yaml+failure, want) {
+			t.Errorf("%s gave %s%s", second, yaml, failure)
+		}
+	}
+}
+
 func TestLogins(t *testing.T) {
 	result, yaml, failure := read(t, "", files{
 		"bootstrap.xml": `<broker><jaas-security domain="people" certificate-domain="devices"/><web><binding uri="http://0.0.0.0:9000"/></web></broker>`,

@@ -3,9 +3,11 @@ package brokerxml
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/trivium-mq/trivium/internal/configfile/schema"
@@ -150,7 +152,7 @@ var acceptorRules = table(storeRules, serverTLSRules, rules{
 	"stompEnableMessageId":             unless("false", differs("no amqMessageId property is added")),
 
 	"allowLinkStealing":  unless("true", refused("a second connection of the same user would take over an MQTT client id; remove it if that will do")),
-	"connectionsAllowed": unless("-1", refused("the port would take any number of connections; limit users in resource-limit-settings, and remove it")),
+	"connectionsAllowed": unless("-1", func(r *reader, _ target, e *element) { r.connectionLimits[e.parent] = e }),
 	"verifyHost":         unless("false", refused("a client's certificate would not be compared with its host; tie certificates to users in login.config, and remove it")),
 	"sniHost":            refused("clients that ask for other hosts would get in; remove it if that will do"),
 	"router":             refused("the clients that the router turns away would get in; use permissions, and remove it"),
@@ -199,6 +201,23 @@ func acceptor(r *reader, top target, e *element) {
 	r.applyParameters(acceptorRules, to, options)
 	if strings.HasPrefix(location.text, "tls:") && options.child("keyStorePath") == nil {
 		r.fail(e, "has sslEnabled and no certificate; add keyStorePath and keyStorePassword to its URL")
+	}
+}
+
+// limitConnections adds up the acceptors' limits, since the broker has one for all its ports.
+func (r *reader) limitConnections() {
+	for _, e := range slices.SortedFunc(maps.Values(r.connectionLimits), func(a, b *element) int { return a.Line - b.Line }) {
+		switch limit, err := strconv.ParseInt(e.text, 10, 32); {
+		case err != nil || limit < 1:
+			r.fail(e, "%q cannot be used; give 1 or more, or -1 for no limit", schema.Clip(e.text))
+		case len(r.connectionLimits) < len(r.Config.Acceptors):
+			r.fail(e, "is not supported on only some acceptors, and the port would take any number of connections; give it to all, and they share the sum")
+			return
+		default:
+			if r.Config.MaxConnections += int(limit); len(r.connectionLimits) > 1 {
+				r.note(e, "the acceptors share the sum of their limits")
+			}
+		}
 	}
 }
 

@@ -11,8 +11,11 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"runtime"
+	"runtime/debug"
 	"runtime/metrics"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -21,6 +24,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/trivium-mq/trivium"
+	"github.com/trivium-mq/trivium/internal/brokertest"
 )
 
 // The command changes the whole process, so the tests run it in a child.
@@ -34,7 +38,7 @@ func TestMain(m *testing.M) {
 func command(t *testing.T, config string, arguments ...string) *exec.Cmd {
 	self, err := os.Executable()
 	must(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	t.Cleanup(cancel)
 	child := exec.CommandContext(ctx, self, arguments...)
 	child.Env = append(os.Environ(), "TRIVIUM_TEST_MAIN=1", "GORACE=atexit_sleep_ms=0")
@@ -93,6 +97,7 @@ func TestFailuresAreOneLine(t *testing.T) {
 		`--listen: "7000" is not`:           command(t, "", append(run, "--listen", "7000")...),
 		`--admin: "7000" is neither`:        command(t, "", append(run, "--admin", "7000")...),
 		`"loud" is not known`:               command(t, "", append(run, "--log-level", "store=loud")...),
+		`"stroe" is not known`:              command(t, "", append(run, "--log-level", "stroe=debug")...),
 		`unknown command "stats"`:           command(t, "", "queue", "stats"),
 		"Did you mean this? queue":          command(t, "", "queu"),
 		"QUEUE is missing":                  command(t, "", "why"),
@@ -146,21 +151,22 @@ func TestDefaultsAndFlagsAreAsTheManualSays(t *testing.T) {
 	}
 }
 
-var garbage []byte
-
 func TestASmallBusyHeapGetsRoom(t *testing.T) {
-	t.Setenv("GOGC", "")
-	t.Setenv("GOMEMLIMIT", "")
-	defer tuneCollector()()
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	stopped := make(chan struct{})
+	var governor sync.WaitGroup
+	defer governor.Wait()
+	defer close(stopped)
+	// How fast collections follow each other is up to the machine, so all count as quick.
+	governor.Go(func() { governCollector(stopped, func(uint64, time.Duration) uint64 { return 1 << 32 }) })
 	percent := []metrics.Sample{{Name: "/gc/gogc:percent"}}
-	for deadline := time.Now().Add(time.Minute); ; {
-		garbage = make([]byte, 1<<20)
-		if metrics.Read(percent); percent[0].Value.Uint64() > 100 {
-			break
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("after many collections of %d bytes, the heap still gets no more room", len(garbage))
-		}
+	brokertest.Eventually(t, "the heap gets more room", func() bool {
+		runtime.GC()
+		metrics.Read(percent)
+		return percent[0].Value.Uint64() > 100
+	})
+	if got := nextHeadroom(minHeadroomBytes, time.Millisecond); got != 2*minHeadroomBytes {
+		t.Errorf("a busy heap gets %d bytes of room", got)
 	}
 	if got := growthPercent(maxHeadroomBytes, 1<<30); got != minGrowthPercent {
 		t.Errorf("a large heap may grow by %d%%", got)

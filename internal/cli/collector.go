@@ -36,11 +36,11 @@ func tuneCollector() (stop func()) {
 		debug.SetMemoryLimit(int64(min(limit, math.MaxInt64) / 10 * 9))
 	}
 	stopped := make(chan struct{})
-	go governCollector(stopped)
+	go governCollector(stopped, nextHeadroom)
 	return func() { close(stopped) }
 }
 
-func governCollector(stopped <-chan struct{}) {
+func governCollector(stopped <-chan struct{}, next func(headroom uint64, interval time.Duration) uint64) {
 	collected := make(chan struct{}, 1)
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	headroom, percent := uint64(minHeadroomBytes), 100
@@ -56,7 +56,7 @@ func governCollector(stopped <-chan struct{}) {
 		case <-stopped:
 			return
 		case <-collected:
-			headroom = nextHeadroom(headroom, time.Since(since))
+			headroom = next(headroom, time.Since(since))
 		case <-idle:
 			headroom = minHeadroomBytes
 			debug.FreeOSMemory()

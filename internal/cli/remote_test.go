@@ -153,7 +153,7 @@ func TestAMessageThatCannotBeWrittenIsKeptAndReplayed(t *testing.T) {
 }
 
 func TestOddNamesWorkAndAreCompleted(t *testing.T) {
-	_, sh := startBroker(t, trivium.Config{})
+	_, sh := startBroker(t, trivium.Config{AddressSettings: []trivium.AddressSetting{{Match: "#", AutoDeleteQueues: new(false)}}})
 	for _, name := range []string{"/", "..", "-", "a/b?c=%2F", "a b", "a$(id)", "a\u202eb"} {
 		sh.run("send", name, "for "+name)
 		if got := sh.run("receive", name, "--wait", "1m"); got != "for "+name {

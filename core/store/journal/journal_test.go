@@ -210,7 +210,7 @@ func TestVolatileStoreWipesAndNeverSyncs(t *testing.T) {
 
 func TestBatchesShareASyncAndScansDoNotWaitForIt(t *testing.T) {
 	disk := faulty.New()
-	s := openOn(t, disk, defaultLimits)
+	s := openOn(t, disk, withoutTicks(defaultLimits))
 	syncs, proceed := make(chan struct{}, 200), make(chan struct{})
 	disk.Intercept(func(call faulty.Call) error {
 		if call.Operation == faulty.Sync && strings.HasSuffix(call.Path, segmentSuffix) {
