@@ -29,6 +29,7 @@ const (
 // WebSocket too.
 type embedded struct {
 	directory string
+	password  string
 	nodes     []*node
 }
 
@@ -39,7 +40,7 @@ type node struct {
 
 func startEmbedded(clustered bool) (broker *embedded, err error) {
 	for range portAttempts {
-		broker = &embedded{nodes: []*node{{url: "tcp://127.0.0.1:0"}}}
+		broker = &embedded{password: rand.Text(), nodes: []*node{{url: "tcp://127.0.0.1:0"}}}
 		if clustered {
 			broker.nodes = append(broker.nodes, new(node))
 			if err := broker.choosePorts(); err != nil {
@@ -81,6 +82,7 @@ func (broker *embedded) start() error {
 			config.Connectors = []trivium.Connector{{Name: "own", URL: one.url}, {Name: "other", URL: broker.nodes[1-index].url}}
 			cluster := trivium.ClusterConnection{Name: "matrix", ConnectorRef: "own", StaticConnectors: []string{"other"}}
 			cluster.RetryInterval = 50 * time.Millisecond
+			config.ClusterUser, config.ClusterPassword = "cluster", trivium.Secret{Value: broker.password}
 			config.ClusterConnections = []trivium.ClusterConnection{cluster}
 		}
 		server, err := trivium.Start(config)

@@ -18,6 +18,13 @@ func TestMatrixWithGoClients(t *testing.T) {
 	}
 }
 
+func TestMatrixAcrossTwoNodes(t *testing.T) {
+	var output strings.Builder
+	if err := run([]string{"-cluster", "-senders", "go-amqp", "-receivers", "paho-go,go-tcp", "-report", t.TempDir()}, &output); err != nil {
+		t.Fatalf("%v\n%s", err, &output)
+	}
+}
+
 func TestAFaultyBrokerFailsTheRun(t *testing.T) {
 	// This broker marks all bytes that could be text as text, which the body-type scenario must notice.
 	server, err := trivium.Start(trivium.Config{

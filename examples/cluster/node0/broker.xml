@@ -2,6 +2,7 @@
 <configuration xmlns="urn:activemq">
    <core xmlns="urn:activemq:core">
       <name>node0</name>
+      <security-enabled>false</security-enabled>
 
       <connectors>
          <connector name="netty-connector">tcp://${NODE0:127.0.0.1:61616}</connector>

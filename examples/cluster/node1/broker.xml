@@ -2,6 +2,7 @@
 <configuration xmlns="urn:activemq">
    <core xmlns="urn:activemq:core">
       <name>node1</name>
+      <security-enabled>false</security-enabled>
 
       <connectors>
          <connector name="netty-connector">tcp://${NODE1:127.0.0.1:61617}</connector>

@@ -2,6 +2,7 @@
 <configuration xmlns="urn:activemq">
    <core xmlns="urn:activemq:core">
       <name>node2</name>
+      <security-enabled>false</security-enabled>
 
       <connectors>
          <connector name="netty-connector">tcp://${NODE2:127.0.0.1:61618}</connector>
