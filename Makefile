@@ -21,7 +21,7 @@ PYTHON_SOURCES := interop/python examples/mqtt examples/stomp
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: test binary dist stores clients interop matrix matrix-artemis acceptance jms lint bench faults faults-short soak fuzz clean
+.PHONY: test binary dist stores clients interop matrix matrix-cluster matrix-artemis acceptance jms lint bench faults faults-short soak fuzz clean
 .DELETE_ON_ERROR:
 
 test:
@@ -34,7 +34,7 @@ dist: build/go.mod
 	rm -rf build/dist
 	packaging/dist.sh build/dist linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-interop: matrix acceptance jms stores faults-short
+interop: matrix matrix-cluster acceptance jms stores faults-short
 
 # The tests that need PostgreSQL.
 stores:
@@ -42,6 +42,11 @@ stores:
 
 matrix: clients
 	go run ./interop $(MATRIX)
+
+# A part of the matrix, with the senders on one node of a cluster and the receivers on another.
+matrix-cluster: clients
+	go run ./interop -cluster -report build/report-cluster -clients qpid-jms,paho-5,stomp.py \
+		-scenarios text,large,wildcard,temporary-queue,groups,selector,redelivery,restart
 
 matrix-artemis: clients $(ARTEMIS)/bin/artemis
 	interop/artemis.sh $(ARTEMIS) -report build/report-artemis $(MATRIX)

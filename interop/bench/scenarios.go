@@ -43,6 +43,7 @@ var allScenarios = []scenario{
 	{"devices", (*stage).devices},
 	{"permissions", (*stage).permissions},
 	{"links", (*stage).links},
+	{"cluster", (*stage).cluster},
 	{"failover-files", (*stage).failoverOnFiles},
 	{"failover-postgres", (*stage).failoverOnDatabase},
 	{"postgres", (*stage).databaseRate},
