@@ -195,10 +195,10 @@ func (o Operator) CreateQueue(wanted NewQueue) error {
 		return err
 	}
 	if !o.manages(defined.Address, defined.Name) {
-		defined.Owner = o.who.User
+		defined.Owner, err = o.who.User, o.broker.permitName(o.who, defined)
 		// Such a queue takes a copy of all that is sent to the addresses that it covers.
 		if wildcard.IsPattern(defined.Address) {
-			err = o.Permit(access.Consume, defined.Address)
+			err = cmp.Or(err, o.Permit(access.Consume, defined.Address))
 		}
 	}
 	return o.change(func(r *registry) error {
