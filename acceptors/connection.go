@@ -123,7 +123,7 @@ func (c *connection) Close() {
 	c.greeting, c.held = nil, nil
 	c.idleTimeout, c.heartbeat = 0, 0
 	if !c.stopping {
-		c.deadline = c.acceptor.server.now() + lingerTimeout
+		c.deadline = c.acceptor.server.now() + c.acceptor.server.lingerTimeout
 	}
 	c.arm()
 }
@@ -199,10 +199,10 @@ func (c *connection) stop() {
 		return
 	}
 	c.stopping = true
-	c.deadline = c.acceptor.server.now() + stopTimeout
+	c.deadline = c.acceptor.server.now() + c.acceptor.server.stopTimeout
 	switch {
 	case c.state == halfClosed:
-		c.deadline += stopLinger - stopTimeout
+		c.deadline += c.acceptor.server.stopLinger - c.acceptor.server.stopTimeout
 	case c.state == open && c.session == nil:
 		c.release()
 	case c.state == open:
@@ -237,7 +237,7 @@ func (c *connection) adjust() {
 		c.state = halfClosed
 		c.socket.closeWrite()
 		if c.stopping {
-			c.deadline = c.acceptor.server.now() + stopLinger
+			c.deadline = c.acceptor.server.now() + c.acceptor.server.stopLinger
 			c.arm()
 		}
 	}

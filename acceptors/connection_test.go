@@ -213,6 +213,7 @@ func TestLastWordsReachAPeerThatIsStillSending(t *testing.T) {
 
 func TestLingeringEnds(t *testing.T) {
 	each(t, bothDrivers, func(t *testing.T, r *rig) {
+		r.adjust(func(server *Server) { server.lingerTimeout = 10 * time.Millisecond })
 		c := r.connect()
 		c.send(fmt.Sprintf("flood %d\n", pipeLines))
 		awaitStall(t, &c.session.flooded)
@@ -238,24 +239,52 @@ func TestTimers(t *testing.T) {
 			t.Errorf("after the pause came %q", rest)
 		}
 
-		busy, silent := r.connect(), r.connect()
-		busy.send("idle 2s\n")
-		silent.send("idle 3s\n")
-		for !silent.session.closed.Load() {
-			busy.send("echo here\n")
-			busy.expect("here")
-			time.Sleep(10 * time.Millisecond)
+		// Input puts the timeout off. A stall may still bring it on, but never early.
+		const idle = 300 * time.Millisecond
+		busy, began := r.connect(), time.Now()
+		busy.send("idle " + idle.String() + "\n")
+		for heard := began; ; time.Sleep(10 * time.Millisecond) {
+			sent := time.Now()
+			if sent.Sub(began) < 2*idle {
+				busy.send("echo here\n")
+			}
+			line, _ := busy.reader.ReadString('\n')
+			if line == "here\n" {
+				heard = sent
+				continue
+			}
+			if silence := time.Since(heard); line != "timed out\n" || silence < idle {
+				t.Errorf("read %q after a silence of %s", line, silence)
+			}
+			return
 		}
-		silent.expect("timed out")
 	})
 }
 
-func TestHandshakeDeadline(t *testing.T) {
-	brief := func(config *settings.Config) { config.Acceptors[0].HandshakeTimeout = 2 * time.Second }
-	eachWith(t, everyWay, brief, func(t *testing.T, r *rig) {
-		established, unfinished, mute := r.connect(), r.dial(), r.dialPlain()
-		unfinished.send("\x10")
-		mute.expectEnd()
+func TestASilentStrangerMeetsTheHandshakeDeadline(t *testing.T) {
+	brief := func(config *settings.Config) { config.Acceptors[0].HandshakeTimeout = 10 * time.Millisecond }
+	eachWith(t, everyWay, brief, func(_ *testing.T, r *rig) {
+		r.dialPlain().expectEnd()
+		r.awaitLog("handshake-timeout")
+	})
+}
+
+func TestOnlyALoginLiftsTheHandshakeDeadline(t *testing.T) {
+	each(t, everyWay, func(t *testing.T, r *rig) {
+		established, unfinished := r.connect(), r.dial()
+		unfinished.send("HELLO\r")
+		for _, session := range []*lineSession{established.session, <-r.protocol.opened} {
+			done := make(chan struct{})
+			session.do(func() {
+				defer close(done)
+				// The rig's hour passes.
+				if c := session.transport.(*connection); c.deadline > 0 {
+					c.deadline = max(c.deadline-time.Hour, 1)
+					c.arm()
+				}
+			})
+			<-done
+		}
 		eventually(t, "only one connection is left", func() bool { return r.connections() == 1 })
 		established.send("echo here\n")
 		established.expect("here")
@@ -287,9 +316,25 @@ func TestAPanicCostsOneConnection(t *testing.T) {
 	})
 }
 
-func TestStopTellsEverySessionAndWaitsForNoPeer(t *testing.T) {
+func TestStopTellsEverySession(t *testing.T) {
 	each(t, everyWay, func(t *testing.T, r *rig) {
-		idle, paused, stalled, deaf, mute := r.connect(), r.connect(), r.connect(), r.connect(), r.dialPlain()
+		idle, paused, mute := r.connect(), r.connect(), r.dialPlain()
+		paused.send("pause\necho paused\n")
+		paused.expect("paused")
+		paused.send("echo held\n")
+		eventually(t, "all are accepted", func() bool { return r.connections() == 3 })
+
+		r.beginStop()
+		idle.expect("shutting down")
+		idle.expectEnd()
+		paused.expect("shutting down")
+		mute.expectEnd()
+	})
+}
+
+func TestStopWaitsForNoPeer(t *testing.T) {
+	each(t, everyWay, func(t *testing.T, r *rig) {
+		idle, paused, stalled, deaf := r.connect(), r.connect(), r.connect(), r.connect()
 		paused.send("pause\necho paused\n")
 		paused.expect("paused")
 		paused.send("echo held\n")
@@ -297,18 +342,14 @@ func TestStopTellsEverySessionAndWaitsForNoPeer(t *testing.T) {
 		awaitStall(t, &stalled.session.flooded)
 		deaf.send("deaf\necho deaf\n")
 		deaf.expect("deaf")
-		eventually(t, "all are accepted", func() bool { return r.connections() == 5 })
 
+		r.adjust(func(server *Server) { server.stopTimeout = 2 * stopLinger })
 		r.server.Stop()
 		for index, c := range []*client{idle, paused, stalled, deaf} {
 			if !c.session.closed.Load() {
 				t.Errorf("session %d is still open", index)
 			}
 		}
-		idle.expect("shutting down")
-		idle.expectEnd()
-		paused.expect("shutting down")
-		mute.expectEnd()
 	})
 }
 

@@ -41,7 +41,7 @@ func TestAFinisherAnswersAfterAHalfClose(t *testing.T) {
 		finished.expect("late answer")
 		finished.expectEnd()
 		eventually(t, "one connection is left", func() bool { return r.connections() == 1 })
-		r.server.Stop()
+		r.beginStop()
 		stopped.expect("shutting down")
 		stopped.expectEnd()
 	})
@@ -70,9 +70,7 @@ func TestWhatArrivedBeforeAResetReachesAPausedFinisher(t *testing.T) {
 func TestAFinisherHasABoundedTime(t *testing.T) {
 	each(t, bothDrivers, func(t *testing.T, r *rig) {
 		r.protocol.finishes.Store(true)
-		r.server.mutex.Lock()
-		r.server.finishTimeout = time.Millisecond
-		r.server.mutex.Unlock()
+		r.adjust(func(server *Server) { server.finishTimeout = time.Millisecond })
 		c := r.connect()
 		c.halfClose()
 		c.expect("input ended")

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/tls"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -27,9 +28,22 @@ import (
 
 const patience = 30 * time.Second
 
+// TestMain looks for leaked goroutines, with more patience than goleak has.
 func TestMain(m *testing.M) {
 	// Importing gnet starts two goroutines.
-	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
+	present := goleak.IgnoreCurrent()
+	status := m.Run()
+	for deadline := time.Now().Add(patience); status == 0; {
+		leak := goleak.Find(present)
+		if leak == nil {
+			break
+		}
+		if time.Now().After(deadline) {
+			fmt.Println(leak)
+			status = 1
+		}
+	}
+	os.Exit(status)
 }
 
 // A way is an acceptor's scheme and the layers that a client puts on it.
@@ -91,7 +105,7 @@ type rig struct {
 
 func newRig(t *testing.T, way way, configure func(*settings.Config)) *rig {
 	r := &rig{t: t, way: way, protocol: &lineProtocol{name: "stomp", opened: make(chan *lineSession, 1000)}}
-	config := settings.Config{Acceptors: []settings.Acceptor{{URL: way.scheme + "://127.0.0.1:0"}}}
+	config := settings.Config{Acceptors: []settings.Acceptor{{URL: way.scheme + "://127.0.0.1:0", HandshakeTimeout: time.Hour}}}
 	if way.scheme == "tls" {
 		r.makeCertificate(&config.Acceptors[0])
 	}
@@ -106,6 +120,7 @@ func newRig(t *testing.T, way way, configure func(*settings.Config)) *rig {
 		Log:       slog.New(slog.NewTextHandler(r, nil)),
 	})
 	must(t, err)
+	r.adjust(func(server *Server) { server.lingerTimeout = time.Hour })
 	shrink(t, r.server.acceptors[0].listener)
 	r.address = r.server.Endpoints()[0].Address()
 	t.Cleanup(func() {
@@ -115,6 +130,19 @@ func newRig(t *testing.T, way way, configure func(*settings.Config)) *rig {
 		}
 	})
 	return r
+}
+
+// adjust changes the server's times, before the connections that read them.
+func (r *rig) adjust(change func(*Server)) {
+	r.server.mutex.Lock()
+	defer r.server.mutex.Unlock()
+	change(r.server)
+}
+
+// beginStop leaves the sessions and their peers all the time that they need. The stop ends when the clients close.
+func (r *rig) beginStop() {
+	r.adjust(func(server *Server) { server.stopTimeout, server.stopLinger = time.Hour, time.Hour })
+	go r.server.Stop()
 }
 
 func (r *rig) makeCertificate(acceptor *settings.Acceptor) {

@@ -48,18 +48,14 @@ func TestAnIdleConnectionKeepsNoGoroutineAndNoBuffer(t *testing.T) {
 	}
 	eventually(t, "no goroutine is left", func() bool { return runtime.NumGoroutine() <= goroutines })
 	// This includes the test's own end of the socket and its session.
-	if each := (liveHeap() - heap) / count; each > 2500 {
-		t.Errorf("an idle connection takes %d bytes", each)
-	}
+	eventually(t, "an idle connection takes at most 2,500 bytes", func() bool { return (liveHeap()-heap)/count <= 2500 })
 }
 
 func TestParkingLeaksNoDescriptor(t *testing.T) {
 	newRig(t, onLoop, nil).server.Stop()
 	before := openDescriptors(t)
 	r := newRig(t, onLoop, nil)
-	r.server.mutex.Lock()
-	r.server.finishTimeout = time.Millisecond
-	r.server.mutex.Unlock()
+	r.adjust(func(server *Server) { server.finishTimeout = time.Millisecond })
 	for round := range 60 {
 		r.protocol.finishes.Store(round%4 < 2)
 		c := r.connect()

@@ -4,15 +4,10 @@ import (
 	"io"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/trivium-mq/trivium/core/settings"
 )
 
-func withoutDeadline(config *settings.Config) { config.Acceptors[0].HandshakeTimeout = time.Hour }
-
 func TestLittleInputBeforeLogin(t *testing.T) {
-	eachWith(t, everyWay, withoutDeadline, func(t *testing.T, r *rig) {
+	each(t, everyWay, func(t *testing.T, r *rig) {
 		long := strings.Repeat("x", maxPendingBytes)
 		known, stranger := r.connect(), r.dial()
 		known.send("echo " + long + "\n")
@@ -30,7 +25,7 @@ func TestLittleInputBeforeLogin(t *testing.T) {
 }
 
 func TestStrangersShareOneAllowance(t *testing.T) {
-	eachWith(t, []way{overTLS}, withoutDeadline, func(_ *testing.T, r *rig) {
+	each(t, []way{overTLS}, func(_ *testing.T, r *rig) {
 		r.server.mutex.Lock()
 		r.server.pendingBytes = sharedPendingBytes
 		r.server.mutex.Unlock()
@@ -48,7 +43,7 @@ func TestNewcomerDisplacesOldestStranger(t *testing.T) {
 		"connections": func(server *Server) { server.maxConnections = 3 },
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachWith(t, []way{onLoop, upgraded}, withoutDeadline, func(t *testing.T, r *rig) {
+			each(t, []way{onLoop, upgraded}, func(t *testing.T, r *rig) {
 				known, oldest, younger := r.connect(), r.dial(), r.dial()
 				eventually(t, "two are pending", func() bool {
 					r.server.mutex.Lock()

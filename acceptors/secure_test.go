@@ -39,7 +39,7 @@ func TestRevocationEndsOnlyThatConnection(t *testing.T) {
 }
 
 func TestSilentHandshakesHoldUpNobody(t *testing.T) {
-	eachWith(t, []way{overTLS}, withoutDeadline, func(_ *testing.T, r *rig) {
+	each(t, []way{overTLS}, func(_ *testing.T, r *rig) {
 		for range maxQueuedHandshakes + cap(r.server.handshakes.slots) {
 			r.dialPlain().send("\x16\x03\x01\x01\x00\x01")
 		}

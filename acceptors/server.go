@@ -43,8 +43,9 @@ type Server struct {
 	// loops is nil where no acceptor can use them.
 	loops          *loops
 	maxConnections int
-	finishTimeout  time.Duration
 	handshakes     handshakes
+	// These are the constants of those names, but in tests.
+	finishTimeout, lingerTimeout, stopTimeout, stopLinger time.Duration
 
 	stopping  chan struct{}
 	stopOnce  sync.Once
@@ -68,6 +69,9 @@ func Start(options Options) (*Server, error) {
 		log:           options.Log,
 		epoch:         time.Now(),
 		finishTimeout: finishTimeout,
+		lingerTimeout: lingerTimeout,
+		stopTimeout:   stopTimeout,
+		stopLinger:    stopLinger,
 		handshakes:    handshakes{slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))},
 		maxPending:    maxPending,
 		pendingGrace:  pendingGrace,

@@ -68,7 +68,7 @@ func Listen(options Options) (*Server, error) {
 	server := &Server{
 		config: config, authenticator: options.Authenticator, node: options.Node,
 		log: ratelog.New(log), audit: audit, refusals: ratelog.New(audit),
-		pools: newPools(), meters: newMeters(),
+		pools: newPools(), leases: leases{places: places{size: maxLeases}}, meters: newMeters(),
 	}
 	listener, err := server.listen(log)
 	if err != nil {

@@ -30,6 +30,15 @@ func (c *call) connect() (*client, error) {
 	return opened, nil
 }
 
+// reassume holds a client to the users and permissions as they are now, after a wait.
+func (c *call) reassume(opened *client) error {
+	identity, err := c.server.review(c.identity)
+	if err != nil {
+		return err
+	}
+	return opened.Assume(identity)
+}
+
 // runUntil runs the client until done says so, or ctx ends.
 func (c *client) runUntil(ctx context.Context, done func() bool) error {
 	for c.Run(); !done(); c.Run() {

@@ -16,7 +16,7 @@ const maxConnections = 256
 // Together they hold fewer than maxConnections, which leaves room for /healthz.
 type pool struct {
 	kind   string
-	places chan struct{}
+	places places
 }
 
 type pools struct {
@@ -24,7 +24,7 @@ type pools struct {
 }
 
 func newPools() pools {
-	sized := func(kind string, size int) *pool { return &pool{kind, make(chan struct{}, size)} }
+	sized := func(kind string, size int) *pool { return &pool{kind, places{size: size}} }
 	return pools{
 		messaging:  sized("sends and receives", 128),
 		acks:       sized("acks", 48),

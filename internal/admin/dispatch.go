@@ -111,17 +111,16 @@ func (c *call) enter(route route, cancel context.CancelFunc) (leave func(), err 
 	if route.pool == nil {
 		return func() {}, nil
 	}
-	select {
-	case route.pool.places <- struct{}{}:
-	default:
-		c.server.log.Warn("A request was refused, as too many of its kind are under way", "kind", route.pool.kind)
-		return func() {}, fmt.Errorf("%w: the port serves %d %s at a time; try again", errBusy, cap(route.pool.places), route.pool.kind)
+	by := c.holder()
+	if !route.pool.places.take(by) {
+		c.server.log.Warn("A request was refused, as too many of its kind are under way", "kind", route.pool.kind, "user", by.user)
+		return func() {}, fmt.Errorf("%w: the port serves %d %s at a time, and fewer to one user; try again", errBusy, route.pool.places.size, route.pool.kind)
 	}
 	socket := c.socket()
 	c.server.connections.pin(socket, true)
 	leavePool := func() {
 		c.server.connections.pin(socket, false)
-		<-route.pool.places
+		route.pool.places.leave(by.user)
 	}
 	if route.needs < aCore {
 		return leavePool, nil

@@ -33,20 +33,22 @@ type settlement struct {
 }
 
 type leases struct {
+	places places
+
 	mutex sync.Mutex
 	byID  map[string]*lease
 }
 
-func (all *leases) reserve(user string, connection uint64, interrupt context.CancelFunc) (*lease, error) {
+func (all *leases) reserve(by holder, connection uint64, interrupt context.CancelFunc) (*lease, error) {
+	if !all.places.take(by) {
+		return nil, fmt.Errorf("%w: %d receives may be waiting or not yet acked, and fewer of one user", errBusy, maxLeases)
+	}
 	all.mutex.Lock()
 	defer all.mutex.Unlock()
-	if len(all.byID) >= maxLeases {
-		return nil, fmt.Errorf("%w: %d receives are waiting or not yet acked, which is the limit", errBusy, maxLeases)
-	}
 	if all.byID == nil {
 		all.byID = map[string]*lease{}
 	}
-	reserved := &lease{id: rand.Text(), user: user, connection: connection, interrupt: interrupt, settlements: make(chan settlement), ended: make(chan struct{})}
+	reserved := &lease{id: rand.Text(), user: by.user, connection: connection, interrupt: interrupt, settlements: make(chan settlement), ended: make(chan struct{})}
 	all.byID[reserved.id] = reserved
 	return reserved, nil
 }
@@ -55,6 +57,7 @@ func (all *leases) end(held *lease) {
 	all.mutex.Lock()
 	defer all.mutex.Unlock()
 	delete(all.byID, held.id)
+	all.places.leave(held.user)
 	close(held.ended)
 }
 

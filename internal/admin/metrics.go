@@ -98,6 +98,9 @@ func (s *snapshot) addNode(server *Server) {
 	if server.tls != nil {
 		expiries = append(expiries, server.tls.Expiries()...)
 	}
+	for _, connector := range server.config.Connectors {
+		expiries = append(expiries, certificates.ExpiriesOf(connector.TLS)...)
+	}
 	// Of several with one subject, the first to run out is the one to hear of.
 	slices.SortFunc(expiries, func(one, other certificates.Expiry) int { return one.Time.Compare(other.Time) })
 	for _, expiry := range expiries {

@@ -26,7 +26,7 @@ type Node interface {
 	Health() error
 	// Members lists this broker and the others of its cluster or pair.
 	Members() []report.Member
-	// Certificates lists what the acceptors' and the links' TLS relies on.
+	// Certificates lists what the acceptors' TLS relies on.
 	Certificates() []certificates.Expiry
 	// Permit judges a permission for the whole broker, with or without a core.
 	Permit(identity *access.Identity, permission access.Permission) error

@@ -210,18 +210,24 @@ func TestACallerWhoStopsReadingCannotKeepACore(t *testing.T) {
 	retire()
 }
 
-func TestLeasesAreBounded(t *testing.T) {
-	var all leases
+func TestLeasesAreBoundedAndShared(t *testing.T) {
+	all := &listen(t).leases
 	var last *lease
-	for range maxLeases {
-		last, _ = all.reserve("ann", 1, nil)
+	fill := func(by holder) (count int) {
+		for ; ; count++ {
+			reserved, err := all.reserve(by, 1, nil)
+			if errors.Is(err, errBusy) {
+				return count
+			}
+			last = reserved
+		}
 	}
-	if _, err := all.reserve("bob", 2, nil); !errors.Is(err, errBusy) {
-		t.Fatalf("one more lease got %v", err)
+	if got := fmt.Sprint(fill(holder{user: "ann"}), fill(holder{user: "bob"}), fill(holder{alone: true}), fill(holder{user: "eve"})); got != "768 192 64 0" {
+		t.Errorf("they got %s", got)
 	}
 	all.end(last)
-	if _, err := all.reserve("bob", 2, nil); err != nil {
-		t.Fatal(err)
+	if got := fmt.Sprint(fill(holder{user: "ann"}), fill(holder{user: "eve"})); got != "0 1" {
+		t.Errorf("of the one free place they got %s", got)
 	}
 }
 
@@ -229,7 +235,7 @@ func TestThePoolsLeaveRoomForProbes(t *testing.T) {
 	sizes, total := map[*pool]bool{}, 0
 	for _, one := range (&Server{pools: newPools()}).routes() {
 		if one.pool != nil && !sizes[one.pool] {
-			sizes[one.pool], total = true, total+cap(one.pool.places)
+			sizes[one.pool], total = true, total+one.pool.places.size
 		}
 	}
 	if total > maxConnections-16 {

@@ -43,15 +43,17 @@ func receive(c *call) error {
 	r := &receiver{client: connected}
 	evicted, evict := context.WithCancel(context.Background())
 	defer context.AfterFunc(evicted, c.socket().cut)()
-	held, err := c.server.leases.reserve(c.identity.User, r.ID(), evict)
+	held, err := c.server.leases.reserve(c.holder(), r.ID(), evict)
 	if err != nil {
 		r.Close(false)
 		return err
 	}
 	delivery, found, err := r.take(c, wait)
 	if found {
-		// The wait may have outlasted the login.
-		_, err = c.server.review(c.identity)
+		// The wait may have outlasted the login, or its permission.
+		if err = c.reassume(r.client); err == nil {
+			err = r.ended
+		}
 	}
 	attempted := found && err == nil
 	if attempted {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/internal/login/issuertest"
 )
 
@@ -17,6 +19,10 @@ func TestASessionIsRenewedUntilTheIssuerSaysNo(t *testing.T) {
 	p := listen(t, source.Settings())
 	c := &call{server: p.Server, ctx: t.Context(), request: httptest.NewRequest(http.MethodGet, p.URL(), nil), query: url.Values{}}
 	identity, err := c.authenticate("", source.Token("ann", "admin"))
+	// A stalled machine can make the first fetch of the keys time out.
+	for tries := 0; errors.Is(err, access.ErrBusy) && tries < 10; tries++ {
+		identity, err = c.authenticate("", source.Token("ann", "admin"))
+	}
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -66,6 +66,9 @@ func TestLoginsAndRoles(t *testing.T) {
 	}
 	c := start(t, config)
 	token := issuer.Token("robot", "workers")
+	brokertest.Eventually(t, "the issuer's keys", func() bool {
+		return c.with("Authorization", "Bearer "+token).call("GET queues", "").status == http.StatusOK
+	})
 	c.with("Authorization", "bearer "+token).send("orders", "one")
 	c.withPassword("any", token).send("orders", "two")
 
@@ -123,6 +126,9 @@ func TestTLSAndClientCertificates(t *testing.T) {
 	}
 	c := start(t, settings.Config{
 		Logins: settings.Logins{UsersFile: usersFile(t, user("root", "admin"), userfile.User{Name: "operator", Certificates: []string{"CN=operator"}, Roles: []string{"admin"}})},
+		Connectors: []settings.Connector{{Name: "unused", URL: "tls://127.0.0.1:1", TLS: settings.TLS{
+			CertificateFile: file("link.pem", operator.CertificatePEM), KeyFile: file("link.key", operator.KeyPEM),
+		}}},
 		Admin: settings.Admin{TLS: settings.TLS{
 			CertificateFile: file("port.pem", own.CertificatePEM), KeyFile: file("port.key", own.KeyPEM),
 			CAFile: file("ca.pem", authority.CertificatePEM), CRLPath: file("crl.pem", authority.Revoke()), WantClientAuth: true,
@@ -139,7 +145,7 @@ func TestTLSAndClientCertificates(t *testing.T) {
 	contains(t, bare.expect(http.StatusOK, "POST session", `{"user": "root", "password": "secret"}`).header.Get("Set-Cookie"), "Secure")
 	equal(t, "the user", get[sessionView](certified.with("Host", "broker.test"), "session").User, "operator")
 	certified.with("Host", "evil.test").expect(http.StatusForbidden, "GET overview", "")
-	contains(t, certified.expect(http.StatusOK, "GET /metrics", "").body, `trivium_certificate_expiry_timestamp_seconds{kind="certificate",subject="CN=port"}`)
+	contains(t, certified.expect(http.StatusOK, "GET /metrics", "").body, `trivium_certificate_expiry_timestamp_seconds{kind="certificate",subject="CN=port"}`, `{kind="certificate",subject="CN=operator"}`)
 
 	file("crl.pem", authority.Revoke(operator))
 	brokertest.Eventually(t, "the open connection to be refused", func() bool {

@@ -62,6 +62,10 @@ func send(c *call) error {
 	if err != nil {
 		return err
 	}
+	// A body takes as long as its sender likes.
+	if err := c.reassume(sender); err != nil {
+		return err
+	}
 	producer.Send(outgoing)
 	ctx, cancel := context.WithTimeout(c.ctx, maxWait)
 	defer cancel()

@@ -1,10 +1,13 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -118,17 +121,24 @@ func (c *call) work(run job) error {
 	streaming := strings.Contains(c.request.Header.Get("Accept"), linesType)
 	ticker := time.NewTicker(progressPeriod)
 	defer ticker.Stop()
+	var revoked error
 	for running := true; running; {
 		select {
 		case <-finished:
 			running = false
 		case <-ticker.C:
+			if revoked = cmp.Or(revoked, c.checkUnchanged()); revoked != nil {
+				cancel()
+			}
 			if progress := latest.Load(); streaming && progress != nil && c.writeLine(workView{Progress: *progress}) != nil {
 				cancel()
 			}
 		}
 	}
 
+	if err != nil {
+		err = cmp.Or(revoked, err)
+	}
 	c.note("matched", result.Matched, "skipped", result.Skipped)
 	switch {
 	case err != nil && !c.response.begun:
@@ -140,6 +150,21 @@ func (c *call) work(run job) error {
 		_ = c.writeLine(workView{Progress: result, Done: true})
 	default:
 		_ = c.reply(workView{Progress: result, Done: true}, nil)
+	}
+	return nil
+}
+
+// checkUnchanged ends long work whose user is gone or has lost a role. A token that
+// merely runs out does not, as most last minutes.
+func (c *call) checkUnchanged() error {
+	current, err := c.server.authenticator.Review(c.identity)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errUnauthorized, err)
+	}
+	for _, role := range c.identity.Roles {
+		if !slices.Contains(current.Roles, role) {
+			return fmt.Errorf("%w: the user no longer has the role %q", core.ErrForbidden, role)
+		}
 	}
 	return nil
 }

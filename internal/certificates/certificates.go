@@ -129,6 +129,20 @@ func (source *Source) Expiries() []Expiry {
 	return append(all, source.trust.Load().expiries...)
 }
 
+// ExpiriesOf reads the files as they are now, as a link does each time that it dials.
+// It leaves out what cannot be read, which the link reports.
+func ExpiriesOf(given settings.TLS) []Expiry {
+	var source Source
+	source.trust.Store(&trust{})
+	if pair, err := loadPair(given); err == nil {
+		source.pair.Store(pair)
+	}
+	if trusted, err := loadTrust(given); err == nil {
+		source.trust.Store(trusted)
+	}
+	return source.Expiries()
+}
+
 // Server returns the configuration of a port.
 func (source *Source) Server() *tls.Config {
 	asking := tls.NoClientCert

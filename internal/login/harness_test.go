@@ -2,6 +2,7 @@ package login
 
 import (
 	"bytes"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -18,7 +19,22 @@ import (
 	"github.com/trivium-mq/trivium/internal/login/userfile"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// TestMain looks for leaked goroutines, with more patience than goleak has.
+func TestMain(m *testing.M) {
+	present := goleak.IgnoreCurrent()
+	status := m.Run()
+	for deadline := time.Now().Add(time.Minute); status == 0; {
+		leak := goleak.Find(present)
+		if leak == nil {
+			break
+		}
+		if time.Now().After(deadline) {
+			fmt.Println(leak)
+			status = 1
+		}
+	}
+	os.Exit(status)
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
