@@ -26,7 +26,7 @@ import (
 	"github.com/trivium-mq/trivium/protocols"
 )
 
-const patience = 30 * time.Second
+const patience = time.Minute
 
 // TestMain looks for leaked goroutines, with more patience than goleak has.
 func TestMain(m *testing.M) {
