@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/trivium-mq/trivium/core/access"
@@ -26,6 +27,24 @@ func (b *Broker) FindQueue(name string) (facts QueueFacts, found bool) {
 	q.lock()
 	defer q.unlock()
 	return QueueFacts{q.Address, message.Destination{Name: q.Address + "::" + q.Name, Kind: q.kind()}, q.total}, true
+}
+
+// MayTake refuses a client that could not be a consumer of the queue of a plain name.
+func (c *Client) MayTake(name string) error {
+	r := &c.broker.registry
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	q := r.queues[name]
+	switch {
+	case q == nil:
+		return c.broker.permit(c.who, access.Consume, name, name)
+	case q.address.owner != nil:
+		return fmt.Errorf("%w: only the connection that created a temporary destination may read it", ErrForbidden)
+	}
+	if err := c.broker.permit(c.who, access.Consume, q.Address, q.Name); err != nil {
+		return err
+	}
+	return c.mayUse(q)
 }
 
 // QueueAges are those of a queue's oldest ready and unacked messages. It may wait for the disk.

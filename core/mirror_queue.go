@@ -89,6 +89,23 @@ func (b *Broker) DeleteCopy(name string, id store.QueueID) {
 	}
 }
 
+// CopyIndex is a store that keeps track of the copies from mirrors' sources.
+type CopyIndex interface {
+	// RemembersCopies reports that a source has yet to give up a message that it
+	// copied to a queue. It waits for the disk.
+	RemembersCopies(queue store.QueueID) bool
+}
+
+// remembersCopies locks. It keeps an emptied queue from being auto-deleted with the only
+// knowledge of what was acked here, since the source would then bring all that back.
+func (q *queue) remembersCopies() bool {
+	index, able := q.broker.store.(CopyIndex)
+	q.lock()
+	emptied := q.AutoCreated && q.Durable && q.total == 0
+	q.unlock()
+	return able && emptied && index.RemembersCopies(q.ID)
+}
+
 // PlaceCopies adds messages to one queue as they are, with no routing and no stamps
 // but a new id, and waits until they are safe.
 func (b *Broker) PlaceCopies(name string, id store.QueueID, copies []*envelope.Envelope) error {

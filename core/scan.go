@@ -41,7 +41,7 @@ func (q *queue) startReaping() {
 // deleteUnusedQueues locks, a queue at a time.
 func (r *registry) deleteUnusedQueues() {
 	for _, q := range r.allQueues() {
-		if *q.policy().AutoDeleteQueues {
+		if *q.policy().AutoDeleteQueues && !q.remembersCopies() {
 			r.mutex.Lock()
 			r.deleteQueueIf(q, q.hasStayedIdle)
 			r.mutex.Unlock()

@@ -95,10 +95,6 @@ func (bridge *bridge) connected(peer *Peer) (Handler, error) {
 	return Handler{
 		Received: func(problem []byte, _ func([]byte, error)) { bridge.setProblem(fmt.Sprintf("%.2000s", problem)) },
 		Opened: func(inlet *Inlet) (Route, error) {
-			// The other broker sends with our authority, so only as we have asked.
-			if inlet.Name != bridge.terms.forwarderName() {
-				return nil, fmt.Errorf("%w: no such forwarder was asked for", core.ErrForbidden)
-			}
 			inlet.count = &bridge.count
 			return bridge.terms.route(inlet)
 		},
@@ -112,6 +108,9 @@ func (links *Links) acceptBridge(peer *Peer) (Handler, error) {
 	}
 	if !terms.Inbound {
 		return Handler{Opened: terms.route}, nil
+	}
+	if strings.HasPrefix(terms.plainQueue(), clusterPrefix) {
+		return Handler{}, fmt.Errorf("%w: a bridge cannot take from a cluster's own queues", core.ErrForbidden)
 	}
 	terms.forward(peer, nil, func(problem string) { _ = peer.Notify([]byte(problem)) })
 	return Handler{}, nil
@@ -152,27 +151,34 @@ func (terms *bridgeTerms) kind(atSource message.Kind) message.Kind {
 }
 
 func (terms *bridgeTerms) route(inlet *Inlet) (Route, error) {
+	// One name means one forwarder at a time, and so one window of memory for the connection.
+	if inlet.Name != terms.forwarderName() {
+		return nil, fmt.Errorf("%w: no such forwarder was asked for", core.ErrForbidden)
+	}
 	kind := message.Queue
 	if slices.Equal(inlet.Parameters, []byte{byte(message.Topic)}) {
 		kind = message.Topic
 	}
 	kind = terms.kind(kind)
+	destination := func(name string) message.Destination {
+		// The type is spelled out, so that an address which is auto-deleted comes back as it was.
+		if known := inlet.Client.KindOf(name); known != message.Any && cmp.Or(terms.RoutingType, "PASS") == "PASS" {
+			return message.Destination{Name: name, Kind: known}
+		}
+		return message.Destination{Name: name, Kind: kind}
+	}
 	if terms.Address != "" {
 		// A bad address is the bridge's fault, and must not cost a message its place.
-		probe, err := inlet.Client.NewProducer(message.Destination{Name: terms.Address, Kind: kind}, nil)
+		probe, err := inlet.Client.NewProducer(destination(terms.Address), nil)
 		if err != nil {
 			return nil, err
 		}
 		probe.Close()
 	}
-	passes := cmp.Or(terms.RoutingType, "PASS") == "PASS"
 	var last message.Destination
 	return func(send *core.Send) error {
 		if name := cmp.Or(terms.Address, send.Envelope.Address); name != last.Name {
-			last = message.Destination{Name: name, Kind: kind}
-			if passes && inlet.Client.KindOf(name) != message.Any {
-				last.Kind = message.Any
-			}
+			last = destination(name)
 		}
 		send.To = last
 		return nil

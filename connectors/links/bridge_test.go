@@ -257,3 +257,31 @@ func TestLinkNoticesSilenceAndTriesTheNextConnector(t *testing.T) {
 	source.sendBodies("out", "second")
 	spare.expect("out", "second")
 }
+
+func TestBridgeKeepsTheRoutingTypeOfItsAddress(t *testing.T) {
+	t.Run("deleted", func(t *testing.T) {
+		source, target := bridged(t, settings.Bridge{ForwardingAddress: "in"})
+		target.config.AddressSettings = []settings.AddressSetting{{Match: "#", DefaultAddressRoutingType: settings.Multicast}}
+		target.start()
+		source.start().sendBodies("out", "first")
+		source.awaitCount("out", 0)
+		must(t, target.operator().DeleteQueue("in", true))
+		must(t, target.operator().DeleteAddress("in"))
+		source.sendBodies("out", "second")
+		target.expect("in", "second")
+	})
+	t.Run("a topic", func(t *testing.T) {
+		source, target := bridged(t, settings.Bridge{ForwardingAddress: "news"})
+		target.config.Addresses = []settings.Address{{Name: "news", Multicast: []settings.Queue{{Name: "reader"}}}}
+		target.start()
+		source.start().sendBodies("out", "extra")
+		target.awaitCount("reader", 1)
+	})
+}
+
+func TestInboundBridgeCannotTakeFromAClustersQueue(t *testing.T) {
+	source, target := bridged(t, settings.Bridge{Inbound: true, ForwardingAddress: "in"})
+	target.config.Bridges[0].QueueName = "$cluster.forward.node.orders"
+	source.start()
+	target.start().awaitProblem("a cluster's own queues")
+}

@@ -13,8 +13,8 @@ func Load(codecs []envelope.Codec, stored []byte) (*envelope.Envelope, error) {
 // Feed plays a peer that greets a service and then sends some bytes, in two pieces.
 func (links *Links) Feed(pipe *protocols.Pipe, service string, data []byte) {
 	peer := links.newPeer(pipe, links.services[service])
-	hello := `{"node":"other","hello":"e30="}`
-	pipe.Arrived(appendItem(appendItem(nil, greetingItem, 0, []byte(hello)), openItem, 1, []byte(`{"name":"f"}`)))
+	hello, opened := `{"node":"other","hello":"e30="}`, `{"name":"bridge \"\" \"\" false"}`
+	pipe.Arrived(appendItem(appendItem(nil, greetingItem, 0, []byte(hello)), openItem, 1, []byte(opened)))
 	first, _ := pipe.Read(nil)
 	_ = peer.client.Assume(peer.Identity())
 	_ = peer.receive(first)

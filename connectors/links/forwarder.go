@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium/core"
-	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/fifo"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/store"
@@ -224,8 +223,9 @@ func (forwarder *Forwarder) recover(in *fields) error {
 	if in.failed || len(marks) > ringReceipts {
 		return errMalformed
 	}
-	if len(marks) == 0 {
-		forwarder.consume(next, nil)
+	// Receipts take messages out before there is a consumer to be refused, and the queue may be another by now.
+	if err := peer.client.MayTake(forwarder.options.Queue); err != nil || len(marks) == 0 {
+		forwarder.consume(next, err)
 		return nil
 	}
 	forwarder.recovering = true
@@ -255,8 +255,7 @@ func (forwarder *Forwarder) findSource() (core.Source, error) {
 		facts.Source = message.Destination{Name: options.Queue + "::" + options.Queue, Kind: message.Queue}
 	}
 	source := core.Source{From: facts.Source, Selector: options.Filter, Window: ringReceipts, WindowBytes: 2 * windowBytes, Link: true}
-	// Receipts take messages out of the queue before there is a consumer to be refused.
-	return source, forwarder.peer.client.Permit(access.Consume, source.From.Name)
+	return source, forwarder.peer.client.MayTake(options.Queue)
 }
 
 func (forwarder *Forwarder) consume(next uint64, err error) {

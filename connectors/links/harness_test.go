@@ -65,7 +65,8 @@ func newSite(t *testing.T, name string) *site {
 	s := &site{t: t, files: faulty.New(), door: newDoor(t)}
 	s.config = settings.Config{
 		Name: name, DataDirectory: t.TempDir(), Acceptors: []settings.Acceptor{{URL: "tcp://127.0.0.1:0"}},
-		Logger: slog.New(slog.NewTextHandler(s, nil)),
+		// No queue is auto-deleted under a test that is slow.
+		Logger: slog.New(slog.NewTextHandler(s, nil)), AddressQueueScanPeriod: time.Hour,
 	}
 	hash := password.Cheap(secret.Value)
 	must(t, userfile.Write(settings.UsersFile(&s.config),

@@ -38,16 +38,17 @@ type changedQueue struct {
 	claimed bool
 	problem string
 
-	// These belong to the worker. newestID is the highest that the target was told of.
-	newestID uint64
-	pause    time.Duration
+	// These belong to the worker. newestID is the highest that the target was told of,
+	// and targetIndex the id of its index, which changes when it loses the queue.
+	newestID, targetIndex uint64
+	pause                 time.Duration
 }
 
 // work is some of a queue's changes.
 type work struct {
 	spans spans
-	// count is no less than the number of messages and acks that the target lacks.
-	count int64
+	// count is no less than the number of messages and acks that the target lacks, and acks is a part of it.
+	count, acks int64
 	// since is zero if there is none.
 	since time.Time
 	// whole says that count includes every message of the queue.
@@ -90,11 +91,11 @@ func (all *changes) note(batch *store.Batch) {
 	}
 	for index := range batch.Messages {
 		for _, placed := range batch.Messages[index].Placements {
-			all.mark(placed.Position)
+			all.mark(placed.Position, 0)
 		}
 	}
 	for _, removed := range batch.Removals {
-		all.mark(removed)
+		all.mark(removed, 1)
 	}
 }
 
@@ -113,10 +114,11 @@ func (all *changes) define(name string, stored core.StoredQueue) {
 	}
 }
 
-func (all *changes) mark(changed store.Position) {
+func (all *changes) mark(changed store.Position, acks int64) {
 	if q := all.byID[changed.Queue]; q != nil {
 		q.waiting.spans.add(changed.Key)
 		q.waiting.count++
+		q.waiting.acks += acks
 		all.list(q)
 	}
 }
@@ -153,8 +155,8 @@ func (all *changes) doubt(summaries map[store.QueueID]store.Summary) {
 		for _, rank := range summaries[id].Ranks {
 			messages += rank.Count
 		}
-		// What is counted already is among those messages, or is an ack.
-		all.markWhole(q, max(messages-q.waiting.count, 0))
+		// The sends that are counted already are among those messages.
+		all.markWhole(q, max(messages-max(q.waiting.count-q.waiting.acks, 0), 0))
 	}
 }
 
@@ -185,6 +187,7 @@ func (all *changes) giveBack(q *changedQueue, left spans, problem string) {
 	defer all.mutex.Unlock()
 	q.waiting.spans.addAll(left...)
 	q.waiting.count += q.taken.count
+	q.waiting.acks += q.taken.acks
 	q.waiting.since, q.taken, q.problem = q.taken.since, work{}, problem
 }
 

@@ -163,8 +163,11 @@ func (job *copying) send(ctx context.Context, next *round) error {
 			return err
 		}
 		in := fields{rest: answer}
-		if fresh := in.number() != 0; fresh && job.left[0] != everything {
-			job.doubt()
+		// Every answer names the index, so the news of a new one cannot be lost with a connection.
+		if there := in.number(); there != 0 && there != q.targetIndex {
+			if q.targetIndex = there; job.left[0] != everything {
+				job.doubt()
+			}
 		}
 		if placed := int(min(in.number(), updateMessages)); len(in.rest) == 0 {
 			job.mirror.copied.Add(int64(placed))

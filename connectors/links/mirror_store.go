@@ -184,6 +184,14 @@ func (tracked *TrackedStore) indexesOf(queue store.QueueID) []*index {
 	return tracked.indexes[queue]
 }
 
+// RemembersCopies implements core.CopyIndex.
+func (tracked *TrackedStore) RemembersCopies(queue store.QueueID) bool {
+	return slices.ContainsFunc(tracked.indexesOf(queue), func(kept *index) bool {
+		entries, _, err := tracked.Scan(kept.Forward, everything.from, everything.to, store.Limit{Count: 1, Bytes: 1})
+		return err != nil || len(entries) > 0
+	})
+}
+
 func indexFrom(source string, indexes []*index) *index {
 	if at := slices.IndexFunc(indexes, func(one *index) bool { return one.Source == source }); at >= 0 {
 		return indexes[at]

@@ -104,31 +104,30 @@ func (target *target) answer(in *fields) ([]byte, error) {
 	return nil, errMalformed
 }
 
-// provide returns the index of a queue, and whether it is new.
-func (target *target) provide(name string, definition []byte) (_ *index, fresh bool, err error) {
+// provide returns the index of a queue.
+func (target *target) provide(name string, definition []byte) (*index, error) {
 	links, source := target.links, target.peer.NodeID()
 	id, likeness, err := links.broker.ProvideCopy(name, definition)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	found := indexFrom(source, links.store.indexesOf(id))
 	switch {
 	case found == nil:
 		found = &index{Source: source, Name: name, Queue: id, Created: likeness == core.Created}
 		links.store.addIndex(found)
-		return found, true, nil
 	case found.Created && likeness == core.Unlike:
 		// The source has made it anew.
 		if err := target.drop(name); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		return target.provide(name, definition)
 	}
-	return found, false, nil
+	return found, nil
 }
 
 // update makes the copies within some spans equal to what the source holds there. Its
-// answer says whether the index is new, how many were placed, and which offers it needs first.
+// answer has the id of the index, how many were placed, and which offers it needs first.
 func (target *target) update(name string, got *update) ([]byte, error) {
 	broker := target.links.broker
 	large := target.takeUploads(name)
@@ -137,7 +136,7 @@ func (target *target) update(name string, got *update) ([]byte, error) {
 	if _, found := broker.FindStoredQueue(name); !found && got.borrowed && len(got.offers) == 0 {
 		return appendNumbers(nil, 0, 0), nil
 	}
-	kept, fresh, err := target.provide(name, got.definition)
+	kept, err := target.provide(name, got.definition)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +157,7 @@ func (target *target) update(name string, got *update) ([]byte, error) {
 	}
 	// None is placed before all are here, so that they keep their order.
 	if len(wanted) > 0 {
-		return append(appendNumbers(nil, flag(fresh), 0), wanted...), nil
+		return append(appendNumbers(nil, uint64(kept.Forward), 0), wanted...), nil
 	}
 	if err := broker.RemoveMarked(name, got.taken); err != nil {
 		return nil, err
@@ -169,7 +168,7 @@ func (target *target) update(name string, got *update) ([]byte, error) {
 	} else {
 		err = broker.Barrier()
 	}
-	return appendNumbers(nil, flag(fresh), uint64(len(copies))), err
+	return appendNumbers(nil, uint64(kept.Forward), uint64(len(copies))), err
 }
 
 func (target *target) copies(kept *index, offers []offer, missing map[core.Mark]bool, large uploads) (copies []*envelope.Envelope) {

@@ -180,6 +180,41 @@ func TestClientsMoveToTheMirrorAndBack(t *testing.T) {
 	}
 }
 
+func TestEmptiedMirrorRemembersItsAcksUntilTheSourceReturns(t *testing.T) {
+	home, away := mirrored(t)
+	away.mirrorTo(home)
+	away.config.AddressQueueScanPeriod = 5 * time.Millisecond
+	away.start()
+	home.start().sendBodies("jobs", "1", "2")
+	settle(home, away)
+	home.crash(1)
+	away.expect("jobs", "1", "2")
+	// Each of these takes two scans to go.
+	for range 2 {
+		away.sendBodies("unused", "passing")
+		away.expect("unused", "passing")
+		away.awaitCount("unused", -1)
+	}
+	if away.count("jobs") != 0 {
+		t.Fatal("the emptied queue was auto-deleted")
+	}
+	home.start().awaitCount("jobs", 0)
+	away.awaitCount("jobs", -1)
+}
+
+func TestMirrorRefillsALostQueueThoughAnAnswerIsLost(t *testing.T) {
+	source, target := mirrored(t)
+	target.start()
+	source.start().sendBodies("jobs", "old")
+	settle(source)
+	must(t, target.operator().DeleteQueue("jobs", true))
+	target.door.lose(false, true)
+	source.sendBodies("jobs", "new")
+	target.awaitCount("jobs", 1)
+	target.door.cut()
+	target.awaitCount("jobs", 2)
+}
+
 func TestClientsMoveBackToASiteThatLostItsDisk(t *testing.T) {
 	lost, away := mirrored(t)
 	rebuilt := newSite(t, "rebuilt")

@@ -2,6 +2,7 @@ package links_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,8 +12,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/connectors/links"
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/internal/brokertest"
@@ -89,6 +92,61 @@ func TestCallsAndForwardersPassABlockedForwarder(t *testing.T) {
 	far.door.leadTo("")
 	if _, err := peer.Call(ctx, nil); !errors.Is(err, links.ErrLost) {
 		t.Errorf("a call on a cut link gave %v", err)
+	}
+}
+
+// dialBridge connects as guest, with terms and conduct that no configuration would give.
+func (s *site) dialBridge(to *site, terms map[string]any, connected func(*links.Peer) (links.Handler, error)) {
+	s.t.Helper()
+	hello, err := json.Marshal(terms)
+	must(s.t, err)
+	s.links.Dial(links.Dial{
+		Service: "bridge", Connectors: []settings.Connector{{URL: "tcp://" + to.door.address()}}, User: "guest", Password: secret, Retry: quick,
+		Hello: hello, Connected: connected,
+	})
+}
+
+func TestBridgeHasOneForwarder(t *testing.T) {
+	t.Parallel()
+	near, far := newSite(t, "near").start(), newSite(t, "far").start()
+	near.sendBodies("out", "kept")
+	var forwarder atomic.Pointer[links.Forwarder]
+	near.dialBridge(far, nil, func(peer *links.Peer) (links.Handler, error) {
+		forwarder.Store(peer.Forward(links.Forward{Name: "another", Queue: "out"}))
+		return links.Handler{}, nil
+	})
+	brokertest.Eventually(t, "the refusal", func() bool {
+		return forwarder.Load() != nil && strings.Contains(forwarder.Load().Problem(), "no such forwarder")
+	})
+}
+
+// Receipts remove messages, so a peer must not be asked for any unless it could consume.
+func TestPeerHasNoSayInAnotherUsersSubscription(t *testing.T) {
+	t.Parallel()
+	near, far := newSite(t, "near").start(), newSite(t, "far").start()
+	ctx := far.context()
+	owner, err := connectors.TCP("tcp://"+far.address(), connectors.TCPOptions{}).Connect(ctx, connectors.ConnectOptions{ClientID: "c", User: "admin", Password: secret.Value})
+	must(t, err)
+	defer func() { _ = owner.Close() }()
+	_, err = owner.OpenReceiver(ctx, message.Destination{Name: "news", Kind: message.Topic}, connectors.ReceiverOptions{Subscription: "s", Durable: true})
+	must(t, err)
+	queues := far.running.Core().Queues()
+	name := queues[slices.IndexFunc(queues, func(one core.QueueStatus) bool { return one.Address == "news" })].Name
+
+	var asked, refused atomic.Bool
+	near.dialBridge(far, map[string]any{"inbound": true, "queue": name}, func(*links.Peer) (links.Handler, error) {
+		return links.Handler{
+			Received: func(problem []byte, _ func([]byte, error)) {
+				refused.Store(bytes.Contains(problem, []byte("another user")))
+			},
+			Opened: func(*links.Inlet) (links.Route, error) {
+				asked.Store(true)
+				return func(*core.Send) error { return nil }, nil
+			},
+		}, nil
+	})
+	if brokertest.Eventually(t, "the refusal", refused.Load); asked.Load() {
+		t.Error("the peer was asked for its receipts")
 	}
 }
 

@@ -3,8 +3,10 @@ package links
 import (
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 
+	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/store"
 )
 
@@ -32,5 +34,21 @@ func TestSpansStayFewAndCoverEveryChange(t *testing.T) {
 	}
 	if covers(store.Key{Rank: 1, Sequence: middle}) {
 		t.Error("the untouched backlog would be read again")
+	}
+}
+
+func TestBacklogCountsAcksBesideTheMessagesInDoubt(t *testing.T) {
+	all := newChanges(new(sync.Mutex), nil)
+	all.define("jobs", core.StoredQueue{ID: 1})
+	for sequence := range uint64(30) {
+		all.note(&store.Batch{Removals: []store.Position{{Queue: 1, Key: store.Key{Sequence: sequence}}}})
+	}
+	var summary store.Summary
+	summary.Ranks[0].Count = 100
+	for range 2 {
+		all.doubt(map[store.QueueID]store.Summary{1: summary})
+		if count, _, _ := all.lag(); count != 130 {
+			t.Errorf("the backlog is %d", count)
+		}
 	}
 }

@@ -5,7 +5,6 @@ package acceptance
 import (
 	"bytes"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,9 +20,7 @@ import (
 // startArtemis runs a new instance whose one user is ada, and returns its program and its URL.
 func startArtemis(t *testing.T) (program, url string) {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	address, instance := listener.Addr().String(), filepath.Join(t.TempDir(), "instance")
+	address, instance := lowAddresses(t, 1)[0], filepath.Join(t.TempDir(), "instance")
 	t.Setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
 	runProgram(t, filepath.Join(artemisHome(t), "bin/artemis"), "create", instance, "--silent", "--no-autotune", "--nio", "--no-web",
 		"--user", "ada", "--password", "lovelace", "--require-login", "--host", "127.0.0.1", "--default-port", strings.TrimPrefix(address, "127.0.0.1:"),
@@ -41,7 +38,6 @@ func startArtemis(t *testing.T) (program, url string) {
 	program = filepath.Join(instance, "bin/artemis")
 	process := exec.Command(program, "run")
 	process.Stdout, process.Stderr = log, log
-	check(t, listener.Close())
 	check(t, process.Start())
 	t.Cleanup(func() {
 		_ = process.Process.Kill()

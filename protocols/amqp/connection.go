@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"log/slog"
 	"time"
 
@@ -45,6 +46,8 @@ type connection struct {
 
 	// flushPeer, on a link with another broker, writes what that has ready.
 	flushPeer func()
+	// peerIdleTimeout, unless zero, is what that broker has asked for in the place of idleTimeout.
+	peerIdleTimeout time.Duration
 
 	// passTime is the clock, read at most once in a pass.
 	passTime int64
@@ -73,7 +76,8 @@ func (connection *connection) Receive(data []byte) {
 func (connection *connection) Heartbeat() { connection.engine.Heartbeat() }
 
 func (connection *connection) TimedOut() {
-	connection.engine.Close(wire.Errorf(wire.ResourceLimitExceeded, "local-idle-timeout expired: nothing arrived for %v", idleTimeout))
+	silence := cmp.Or(connection.peerIdleTimeout, idleTimeout)
+	connection.engine.Close(wire.Errorf(wire.ResourceLimitExceeded, "local-idle-timeout expired: nothing arrived for %v", silence))
 }
 
 // errShutdown has the one condition after which Qpid JMS is sure to fail over.

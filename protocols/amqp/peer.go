@@ -21,6 +21,9 @@ const (
 
 	linkVersion uint32 = 1
 
+	// maxPeerIdleTimeout is the longest connection-ttl.
+	maxPeerIdleTimeout = 24 * time.Hour
+
 	pieceBytes = maxFrameBytes - 1<<10
 	pipeCredit = 32
 	// keptPipeBytes is the most that a pipe keeps in an empty buffer.
@@ -61,7 +64,8 @@ func (connection *connection) attachPipe(transport *engine.Link, request *wire.A
 			"link versions %d to %d were asked for, and this broker knows version %d; upgrade the older broker", oldest, newest, linkVersion))
 	default:
 		if milliseconds, _ := request.Properties.Get(string(idleProperty)).(uint32); milliseconds > 0 {
-			connection.transport.SetIdleTimeout(time.Duration(milliseconds) * time.Millisecond)
+			connection.peerIdleTimeout = min(time.Duration(milliseconds)*time.Millisecond, maxPeerIdleTimeout)
+			connection.transport.SetIdleTimeout(connection.peerIdleTimeout)
 		}
 		links := connection.newPipeLinks()
 		links.answer(transport, request)
