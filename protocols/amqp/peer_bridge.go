@@ -114,7 +114,7 @@ func (session *dialed) startInbound(base *link, reply *wire.Attach) (err error) 
 	case reply.SendMode == wire.SendSettled:
 		return fmt.Errorf("the other broker would forget each message of %q before it is safe here", plain.From.Name)
 	}
-	bridge := inbound{&producer{link: base, kind: plain.To.Kind, window: firstCredit}, session}
+	bridge := inbound{&producer{link: base, kind: plain.To.Kind, window: firstCredit, answered: true}, session}
 	if bridge.core, err = session.client.NewProducer(plain.To, bridge); err != nil {
 		return err
 	}
