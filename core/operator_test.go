@@ -101,10 +101,10 @@ func (w *world) failReads(after int64) (stop func()) {
 
 func TestTheEndOfADesertedBacklogCanBeRead(t *testing.T) {
 	inWorld(t, settings.Config{}, func(w *world) {
-		w.put(queue("jobs"), numbered(400, 10_000, nil)...)
-		w.restart()
+		w.check(w.connect().Subscribe(core.Source{From: topic("news"), Subscription: "idle", Lifetime: core.Durable}))
+		w.put(topic("news"), numbered(400, 10_000, nil)...)
 		defer w.failReads(2000)()
-		expect(w, "the messages", w.browse("jobs", "", 1000), numbers(0, 400, 1))
+		expect(w, "the messages", w.browse("idle", "", 1000), numbers(0, 400, 1))
 	})
 }
 
