@@ -2,7 +2,6 @@ package settings
 
 import (
 	"cmp"
-	"net/url"
 	"regexp"
 	"time"
 )
@@ -51,7 +50,12 @@ func (database DatabaseStore) WithDefaults() DatabaseStore {
 	return database
 }
 
-var schemaName = regexp.MustCompile(`^[\pL_][\pL\d_-]*$`)
+var (
+	schemaName = regexp.MustCompile(`^[\pL_][\pL\d_-]*$`)
+	// databaseURL follows libpq, which unlike net/url takes a list of hosts. With a capital in the
+	// scheme or a stray @, a part of the password would be taken for a name, and show in errors.
+	databaseURL = regexp.MustCompile(`^postgres(ql)?://([^@/]*@)?[^@/?\s]*(/[^@?]*)?(\?.*)?$`)
+)
 
 func (check checker) availability(config *Config) {
 	policy := &config.HAPolicy
@@ -73,9 +77,8 @@ func (check checker) availability(config *Config) {
 
 func (check checker) databaseStore(database DatabaseStore) {
 	// The URL may hold a password, so no error repeats it.
-	parsed, err := url.Parse(database.URL)
-	check.that(err == nil && (parsed.Scheme == "postgres" || parsed.Scheme == "postgresql") && parsed.Opaque == "",
-		"database-store.url", "is not a PostgreSQL URL; write it as in postgres://db.example.com:5432/broker")
+	check.that(databaseURL.MatchString(database.URL), "database-store.url",
+		"is not a PostgreSQL URL; write it as in postgres://db.example.com:5432/broker, and a password with @ or / in database-store.password")
 	check.that(schemaName.MatchString(database.Schema) && len(database.Schema) <= 63,
 		"database-store.schema", "%q cannot be used; give up to 63 letters, digits, _ and -, starting with a letter", database.Schema)
 	check.that(database.LockExpiration >= minLockExpiration,

@@ -28,7 +28,7 @@ func startOnFaultyDisk(t *testing.T, policy settings.AnalyzerPolicy, log io.Writ
 	broker, err := Start(Options{FileSystem: disk, Config: settings.Config{
 		Admin:                       settings.Admin{Listen: "127.0.0.1:0"},
 		Acceptors:                   []settings.Acceptor{{URL: "tcp://127.0.0.1:0"}},
-		CriticalAnalyzerTimeout:     2 * time.Second,
+		CriticalAnalyzerTimeout:     6 * time.Second, // A stall must not count as a hang.
 		CriticalAnalyzerCheckPeriod: 20 * time.Millisecond,
 		CriticalAnalyzerPolicy:      policy,
 		Logger:                      slog.New(slog.NewTextHandler(log, nil)),
@@ -36,7 +36,11 @@ func startOnFaultyDisk(t *testing.T, policy settings.AnalyzerPolicy, log io.Writ
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = broker.Stop() })
+	t.Cleanup(func() {
+		_ = broker.Stop()
+		// Stop gives up on a broker that hangs, whose goroutines end only once the disk is released.
+		<-broker.stopped
+	})
 	return broker, disk
 }
 
@@ -130,6 +134,7 @@ func TestAFailedSyncStopsTheBroker(t *testing.T) {
 	if err := broker.Err(); err == nil || !strings.Contains(err.Error(), syscall.EIO.Error()) {
 		t.Errorf("Err is %v", err)
 	}
+	<-broker.stopped
 	if open := disk.OpenFiles(); open != 0 {
 		t.Errorf("%d files are still open", open)
 	}

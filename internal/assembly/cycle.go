@@ -94,6 +94,10 @@ func (broker *Broker) activate(term *failover.Term) (*service, error) {
 	next := newService(broker, term)
 	if err := next.start(); err != nil {
 		overtaken := next.overtaken() || broker.ctx.Err() != nil && broker.paired()
+		if overtaken && broker.ctx.Err() == nil {
+			broker.pairLog().Warn("the broker had to give the store up before it could serve",
+				"reason", context.Cause(term.Context()), "after", time.Since(began).Round(time.Millisecond))
+		}
 		next.stop()
 		next.release(false)
 		if overtaken {
@@ -123,6 +127,8 @@ func (broker *Broker) stepDown(current *service, cause error) {
 	}).Stop()
 	current.stop()
 	current.release(false)
+	// What had hung is gone, and a standby is healthy.
+	broker.analyzer.Store(nil)
 }
 
 // advertisedURL is where the other broker of a pair tells Qpid JMS to find this one: the

@@ -15,10 +15,11 @@ import (
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store/filesystem"
 	"github.com/trivium-mq/trivium/internal/assembly"
+	"github.com/trivium-mq/trivium/internal/freeport"
 )
 
 // patience is generous, because tests share their machine.
-const patience = 30 * time.Second
+const patience = time.Minute
 
 // Protocol is a protocol package's New and Codec.
 type Protocol = assembly.Protocol
@@ -54,6 +55,12 @@ func StartOn(test testing.TB, files filesystem.FileSystem, config settings.Confi
 	config.Acceptors = slices.Clone(config.Acceptors)
 	if len(config.Acceptors) == 0 {
 		config.Acceptors = []settings.Acceptor{{URL: "tcp://127.0.0.1:0"}}
+	}
+	// Another process must not get the port while the broker is stopped.
+	for index, acceptor := range config.Acceptors {
+		if scheme, anyPort := strings.CutSuffix(acceptor.URL, "127.0.0.1:0"); anyPort {
+			config.Acceptors[index].URL = scheme + freeport.Address(test)
+		}
 	}
 	var handler slog.Handler = slog.NewTextHandler(&broker.log, &slog.HandlerOptions{Level: slog.LevelDebug})
 	if config.Logger != nil {

@@ -1,9 +1,6 @@
 package failover_test
 
 import (
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,27 +10,12 @@ import (
 	"github.com/trivium-mq/trivium"
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/internal/brokertest"
+	"github.com/trivium-mq/trivium/internal/freeport"
 )
-
-// lowURLs are free, and below the ports that are handed out at random, since a standby leaves its own unbound.
-func lowURLs(t *testing.T, count int) (urls []string) {
-	for range 100 {
-		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10_000+rand.N(20_000)))
-		if err != nil {
-			continue
-		}
-		defer listener.Close()
-		if urls = append(urls, "tcp://"+listener.Addr().String()); len(urls) == count {
-			return urls
-		}
-	}
-	t.Fatal("no port is free")
-	return nil
-}
 
 func TestAPairIsOneNodeOfACluster(t *testing.T) {
 	t.Parallel()
-	urls := lowURLs(t, 3)
+	urls := []string{"tcp://" + freeport.Address(t), "tcp://" + freeport.Address(t), "tcp://" + freeport.Address(t)}
 	node := func(config trivium.Config, own, seed string) trivium.Config {
 		config.Acceptors = []trivium.Acceptor{{URL: own}}
 		config.Connectors = []trivium.Connector{{Name: "own", URL: own}, {Name: "seed", URL: seed}}
@@ -67,7 +49,7 @@ func TestAPairIsOneNodeOfACluster(t *testing.T) {
 			_, members = other.get("/api/v1/cluster/members")
 			return strings.Count(members, `"state":"active"`) == 2
 		})
-		return slices.Sorted(slices.Values(regexp.MustCompile(`"nodeId":"[^"]+"`).FindAllString(members, -1)))
+		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`"nodeId":"[^"]+"`).FindAllString(members, -1))))
 	}
 	before := forward(first, "to the primary")
 	must(t, first.Stop())

@@ -32,7 +32,7 @@ func (d *database) take(ctx context.Context, holder string, evenPaused bool) (*T
 		}
 		// The epoch would stop this broker's writes, but its clients would wait here while the other serves.
 		if paired && lease.Lapsed() {
-			return fmt.Errorf("%w: the lease could not be renewed within lock-expiration", ErrLockLost)
+			return fmt.Errorf("%w: the lease could not be renewed within lock-expiration; if the database is merely slow, raise that", ErrLockLost)
 		}
 		return nil
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium"
-	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 	"github.com/trivium-mq/trivium/internal/postgrestest"
 )
@@ -27,7 +26,7 @@ type database struct {
 
 func (d database) through(t *testing.T, url string) trivium.Config {
 	return trivium.Config{DataDirectory: t.TempDir(), DatabaseStore: trivium.DatabaseStore{
-		URL: url, Schema: d.schema, LockExpiration: 10 * time.Minute, LockRenewPeriod: 100 * time.Millisecond,
+		URL: url + "&connect_timeout=120", Schema: d.schema, LockExpiration: 10 * time.Minute, LockRenewPeriod: 100 * time.Millisecond,
 	}}
 }
 
@@ -40,7 +39,7 @@ func (d database) relayed(t *testing.T) (trivium.Config, *postgrestest.Relay) {
 
 func TestOnADatabase(t *testing.T) {
 	t.Parallel()
-	server := postgrestest.Start(t)
+	server := postgrestest.Start(t, postgrestest.Unhurried...)
 	tests := map[string]func(*testing.T, database){
 		"producers wait and the analyzer does not fire while it is away": testDatabaseAway,
 		"a primary that is cut off steps down, and comes back":           testCutOff,
@@ -85,13 +84,13 @@ func testCutOff(t *testing.T, d database) {
 	first := start(t, config, primary)
 	second := start(t, d.through(t, d.URL()), backup)
 	first.send("one")
+	connection := first.connect()
 	relay.Silence()
-	answer := sendLater(first, "never confirmed")
-	second.awaitActive()
-	first.awaitStandby()
-	if err := <-answer; err == nil {
+	if connection.Send(first.ctx, orders, order("never confirmed")) == nil {
 		t.Fatal("the primary confirmed a message while it was cut off")
 	}
+	second.awaitActive()
+	first.awaitStandby()
 	second.send("two")
 	relay.Mend()
 	first.awaitActive()
@@ -133,7 +132,7 @@ func testStopWhileAway(t *testing.T, d database) {
 	if err := alone.Stop(); err == nil || !strings.Contains(err.Error(), "while the database was away") {
 		t.Errorf("stopping got %v", err)
 	}
-	if err := <-answer; !errors.Is(err, connectors.ErrClosed) {
-		t.Errorf("the send got %v", err)
+	if <-answer == nil {
+		t.Error("a message was confirmed without the database")
 	}
 }

@@ -54,7 +54,10 @@ func TestABrokerWhoseLockIsLostConfirmsNothingMore(t *testing.T) {
 			if err := alone.Err(); err == nil || !strings.Contains(err.Error(), failover.ErrLockLost.Error()) {
 				t.Errorf("the broker stopped with %v", err)
 			}
-			start(t, config, trivium.HAPolicy{}).expect("one")
+			// A primary waits for the lock, which a broker that was slow to stop may still have.
+			next := start(t, config, primary)
+			next.awaitActive()
+			next.expect("one")
 		})
 	}
 }

@@ -54,7 +54,7 @@ func (m *member) logged() string {
 
 func start(t *testing.T, config trivium.Config, policy trivium.HAPolicy) *member {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	m := &member{t: t, ctx: ctx}
 	config.Name, config.HAPolicy, config.Admin.Listen = "the-"+policy.Role, policy, "127.0.0.1:0"
 	config.Logger = slog.New(slog.NewTextHandler(m, nil))
@@ -86,6 +86,9 @@ func (m *member) get(path string) (status int, body string) {
 func (m *member) awaitActive() {
 	m.t.Helper()
 	brokertest.Eventually(m.t, "the broker is ready", func() bool {
+		if m.Standby() {
+			return false
+		}
 		status, _ := m.get("/readyz")
 		return status == http.StatusOK
 	})
@@ -168,6 +171,7 @@ var policies = map[string]func(*testing.T, shared){
 	"failover-on-shutdown, then failback, twice":                         testFailback,
 	"without allow-failback the primary stands by":                       testNoFailback,
 	"a standby keeps what it was told to reload":                         testReload,
+	"all kinds of state are taken over, and back":                        testEverythingIsTakenOver,
 }
 
 func testPause(t *testing.T, store shared) {

@@ -4,7 +4,6 @@
 package postgrestest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,10 +19,16 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/trivium-mq/trivium/internal/freeport"
 )
 
 // User owns the server, and needs no password.
 const User = "trivium"
+
+// Unhurried are settings with which neither a slow disk nor many brokers at once hold a test up.
+// A crash of the server, as opposed to its machine, still loses no commit.
+var Unhurried = []string{"fsync=off", "max_connections=300"}
 
 const patience = 2 * time.Minute
 
@@ -37,6 +42,7 @@ type Server struct {
 	account             *syscall.Credential
 	process             *exec.Cmd
 	exited              chan struct{}
+	releasePort         func()
 }
 
 // Start runs a server that ends with the test. Each setting is NAME=VALUE.
@@ -85,18 +91,10 @@ func (s *Server) create() (err error) {
 	if output, err := initdb.CombinedOutput(); err != nil {
 		return fmt.Errorf("initdb: %w: %s", err, output)
 	}
-	// Another process may take the port between the look and the start.
-	for range 5 {
-		listener, listenErr := net.Listen("tcp", "127.0.0.1:0")
-		if listenErr != nil {
-			return listenErr
-		}
-		s.Address = listener.Addr().String()
-		if err = cmp.Or(listener.Close(), s.launch()); err == nil {
-			break
-		}
+	if s.Address, s.releasePort, err = freeport.Reserve(); err != nil {
+		return err
 	}
-	return err
+	return s.launch()
 }
 
 func (s *Server) command(program string, arguments ...string) *exec.Cmd {
@@ -196,7 +194,7 @@ func (s *Server) end(signal syscall.Signal) {
 // Restart stops the server, if it runs, and starts it on the same data and port.
 func (s *Server) Restart() (err error) {
 	s.Stop()
-	// Some client's outgoing connection may have the port for a while.
+	// The processes of a server that was killed may outlast it for a while.
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		if err = s.launch(); err == nil {
 			break
@@ -214,6 +212,9 @@ func (s *Server) Log() string {
 // Close ends the server and removes its data.
 func (s *Server) Close() {
 	s.Crash()
+	if s.releasePort != nil {
+		s.releasePort()
+	}
 	_ = os.RemoveAll(s.directory)
 }
 

@@ -7,8 +7,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -20,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trivium-mq/trivium/internal/freeport"
 	"github.com/trivium-mq/trivium/internal/postgrestest"
 )
 
@@ -29,7 +28,7 @@ func TestClientsCarryOnThroughAFailover(t *testing.T) {
 		failOver(t, func() string { return shared })
 	})
 	t.Run("PostgreSQL", func(t *testing.T) {
-		url := postgrestest.Start(t).URL()
+		url := postgrestest.Start(t, postgrestest.Unhurried...).URL() + "&connect_timeout=120"
 		failOver(t, func() string {
 			return fmt.Sprintf("data-directory: %q\ndatabase-store: {url: %q, lock-expiration: 3s}", t.TempDir(), url)
 		})
@@ -38,7 +37,7 @@ func TestClientsCarryOnThroughAFailover(t *testing.T) {
 
 // failOver kills the primary, and later has it come back, under three clients.
 func failOver(t *testing.T, store func() string) {
-	addresses := lowAddresses(t, 2)
+	addresses := []string{freeport.Address(t), freeport.Address(t)}
 	primary, backup := newPairMember(t, "primary", addresses[0], store()), newPairMember(t, "backup", addresses[1], store())
 	primary.start()
 	primary.awaitReadiness(http.StatusOK)
@@ -46,8 +45,10 @@ func failOver(t *testing.T, store func() string) {
 	awaitCondition(t, "the primary knows of its standby", func() bool {
 		return regexp.MustCompile(`the-backup.*backup.*standby|the-backup.*standby.*backup`).MatchString(primary.status())
 	})
-	if healthy, ready := backup.get("/healthz"), backup.get("/readyz"); healthy != http.StatusOK || ready != http.StatusServiceUnavailable {
-		t.Fatalf("the standby answers %d to /healthz and %d to /readyz", healthy, ready)
+	// A stall may cost the primary its short lease, which the backup then gives back.
+	backup.awaitReadiness(http.StatusServiceUnavailable)
+	if healthy := backup.get("/healthz"); healthy != http.StatusOK {
+		t.Fatalf("the standby answers %d to /healthz", healthy)
 	}
 
 	python := []string{filepath.Join(root, "build/venv/bin/python"), filepath.Join(root, "interop/python/steady_client.py")}
@@ -85,22 +86,6 @@ func failOver(t *testing.T, store func() string) {
 		awaitCondition(t, name+" has received all that was confirmed", func() bool { return client.hasAll("received") })
 	}
 	awaitCondition(t, "the Paho session that stayed connected has all too", func() bool { return clients["Paho"].hasAll("echoed") })
-}
-
-// lowAddresses are free, and below the ports that outgoing connections take while their broker is down.
-func lowAddresses(t *testing.T, count int) (addresses []string) {
-	for range 100 {
-		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10_000+rand.N(20_000)))
-		if err != nil {
-			continue
-		}
-		defer listener.Close()
-		if addresses = append(addresses, listener.Addr().String()); len(addresses) == count {
-			return addresses
-		}
-	}
-	t.Fatal("no port is free")
-	return nil
 }
 
 func awaitCondition(t *testing.T, what string, condition func() bool) {

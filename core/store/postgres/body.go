@@ -141,6 +141,7 @@ func (w *bodyWriter) send(more []byte, last bool) error {
 	}
 	g := in.open()
 	written := piece{g.copy(w.rest, more), w.body, w.body.size}
+	in.waitingBytes.Add(written.bytes())
 	w.body.references.Add(1)
 	w.body.size, w.rest = w.body.size+written.bytes(), w.rest[:0]
 	g.pieces = append(g.pieces, written)

@@ -145,7 +145,7 @@ func (d *Database) dial(ctx context.Context) (*pgx.Conn, error) {
 
 // Post leaves a broker's note for the others, or with nil removes it.
 func (d *Database) Post(ctx context.Context, member string, note []byte) error {
-	return d.control.use(ctx, d.controlTimeout(), func(ctx context.Context, conn *pgx.Conn) (err error) {
+	return d.ask(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
 		if note == nil {
 			_, err = conn.Exec(ctx, `DELETE FROM members WHERE id = $1`, member)
 		} else {
@@ -158,13 +158,23 @@ func (d *Database) Post(ctx context.Context, member string, note []byte) error {
 // Notes returns what each broker posted last.
 func (d *Database) Notes(ctx context.Context) (map[string][]byte, error) {
 	notes := map[string][]byte{}
-	return notes, d.control.use(ctx, d.controlTimeout(), func(ctx context.Context, conn *pgx.Conn) error {
+	return notes, d.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		var member, note string
 		return each(ctx, conn, `SELECT id, note FROM members`, []any{&member, &note}, func() { notes[member] = []byte(note) })
 	})
 }
 
+// ask runs work that may be repeated. The first try may meet a connection that has died, or
+// lose its answer, so the second has a new connection and more time.
+func (d *Database) ask(ctx context.Context, work func(context.Context, *pgx.Conn) error) error {
+	err := d.control.use(ctx, d.controlTimeout(), work)
+	if err != nil && mayPass(err) && ctx.Err() == nil {
+		err = d.control.use(ctx, networkTimeout, work)
+	}
+	return err
+}
+
 // controlTimeout leaves time for a second try on a new connection before a lease ends.
 func (d *Database) controlTimeout() time.Duration {
-	return max(d.settings.LockExpiration/3, 2*time.Second)
+	return min(max(d.settings.LockExpiration/3, 2*time.Second), networkTimeout)
 }

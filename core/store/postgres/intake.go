@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/trivium-mq/trivium/core/store"
@@ -16,6 +17,8 @@ const (
 	// A group is closed to further batches at either of these sizes.
 	fullGroupBytes      = 4 << 20
 	fullGroupOperations = 20_000
+	// maxWaitingBytes may wait for a database that is away, before the store counts as full.
+	maxWaitingBytes = 64 << 20
 	// spareGroups keep their memory for the next.
 	spareGroups = 3
 	// eagerBytes are committed at once even if nobody awaits them.
@@ -103,6 +106,8 @@ func (g *group) copy(parts ...[]byte) span {
 type intake struct {
 	wake  chan struct{}
 	timer *time.Timer
+	// waitingBytes is the data of the groups that are not yet settled.
+	waitingBytes atomic.Int64
 
 	mutex   sync.Mutex
 	waiting []*group
@@ -174,9 +179,11 @@ func (s *Store) Apply(batch *store.Batch, done func(error)) {
 		in.late = append(in.late, done)
 	case done != nil || !batch.Empty():
 		g := in.open()
+		before := len(g.data)
 		if err := g.add(batch); done != nil {
 			g.answers = append(g.answers, answer{done, err})
 		}
+		in.waitingBytes.Add(int64(len(g.data) - before))
 		in.schedule(g, done != nil)
 	}
 }
@@ -235,6 +242,7 @@ func (in *intake) next() (g *group, dead []*body, closed bool) {
 }
 
 func (in *intake) recycle(g *group) {
+	in.waitingBytes.Add(-int64(len(g.data)))
 	if cap(g.data) > 3*fullGroupBytes {
 		return
 	}

@@ -23,7 +23,7 @@ type LeaseState struct {
 
 // Look reads the lease.
 func (d *Database) Look(ctx context.Context) (state LeaseState, err error) {
-	err = d.control.use(ctx, d.controlTimeout(), func(ctx context.Context, conn *pgx.Conn) error {
+	err = d.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, `SELECT expires > clock_timestamp(), holder = '', paused, expires FROM lease`).
 			Scan(&state.Held, &state.Released, &state.Paused, &state.Expires)
 	})
@@ -50,7 +50,7 @@ func (d *Database) Acquire(ctx context.Context, holder string, evenPaused bool) 
 	const available = `(expires <= clock_timestamp() OR holder = $1) AND ($2 OR NOT paused)`
 	lease := &Lease{database: d, session: d.newSession(), holder: holder}
 	var asked time.Time
-	err := d.control.use(ctx, d.controlTimeout(), func(ctx context.Context, conn *pgx.Conn) error {
+	err := d.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		if err := endWriter(ctx, conn, available, holder, evenPaused); err != nil {
 			return err
 		}
@@ -113,17 +113,19 @@ func (l *Lease) Release(paused bool) error {
 	if l.Lapsed() || errors.Is(l.Err(), ErrLeaseLost) {
 		return nil
 	}
-	release := func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, `UPDATE lease SET holder = '', expires = 'epoch', paused = $3 WHERE epoch = $1 AND holder = $2`, l.epoch, l.holder, paused)
-		return err
+	release := func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
+		defer cancel()
+		return l.session.use(ctx, partingTimeout, func(ctx context.Context, conn *pgx.Conn) error {
+			_, err := conn.Exec(ctx, `UPDATE lease SET holder = '', expires = 'epoch', paused = $3 WHERE epoch = $1 AND holder = $2`, l.epoch, l.holder, paused)
+			return err
+		})
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
-	defer cancel()
 	// The first try may meet a connection that has died since the last renewal.
-	if l.session.use(ctx, partingTimeout, release) == nil {
+	if release() == nil {
 		return nil
 	}
-	if err := l.session.use(ctx, partingTimeout, release); err != nil {
+	if err := release(); err != nil {
 		return fmt.Errorf("cannot release the lease, which will end by itself: %w", err)
 	}
 	return nil

@@ -31,7 +31,7 @@ var (
 func TestMain(m *testing.M) {
 	var err error
 	// The store must turn this on for itself, or the crash below loses messages.
-	if server, err = postgrestest.New("", "synchronous_commit=off", "wal_writer_delay=10s"); err != nil {
+	if server, err = postgrestest.New("", append([]string{"synchronous_commit=off", "wal_writer_delay=10s"}, postgrestest.Unhurried...)...); err != nil {
 		log.Fatal(err)
 	}
 	status := m.Run()
@@ -55,7 +55,7 @@ type site struct {
 func newSite(t testing.TB) site { return site{t, fmt.Sprint("test", schemas.Add(1))} }
 
 func (at site) connect(url string) (*Database, error) {
-	return Connect(context.Background(), settings.DatabaseStore{URL: url, Schema: at.schema, LockExpiration: time.Hour}, slog.New(slog.DiscardHandler))
+	return Connect(context.Background(), settings.DatabaseStore{URL: url + "&connect_timeout=120", Schema: at.schema, LockExpiration: time.Hour}, slog.New(slog.DiscardHandler))
 }
 
 func (at site) database(url string) *Database {
@@ -233,6 +233,27 @@ func TestProducersWaitThroughADatabaseCrash(t *testing.T) {
 	expect(t, s, "before during")
 }
 
+func TestTheStoreIsFullWhileTooMuchWaitsForTheDatabase(t *testing.T) {
+	at := newSite(t)
+	relay := at.relay()
+	s := at.open(relay.URL(), "a")
+	storetest.WriteBody(t, s, make([]byte, 100))
+	relay.Cut()
+	// One key, so that little is left to write once the database is back.
+	batch := store.Batch{Records: []store.Record{{Space: store.MQTTRetainedSpace, Key: "key", Value: make([]byte, 64<<10)}}}
+	s.Apply(&batch, nil)
+	storetest.Eventually(t, "the database counts as away", s.Away)
+	for range maxWaitingBytes/len(batch.Records[0].Value) - 1 {
+		if s.Full() {
+			t.Fatal("the store is full below its limit")
+		}
+		s.Apply(&batch, nil)
+	}
+	storetest.Eventually(t, "the store is full", s.Full)
+	relay.Mend()
+	storetest.Eventually(t, "nothing waits", func() bool { return !s.Full() && s.intake.waitingBytes.Load() == 0 })
+}
+
 func TestACommitWhoseAnswerIsLostHappensOnce(t *testing.T) {
 	at := newSite(t)
 	relay := at.relay()
@@ -402,6 +423,21 @@ func TestAPausedLeaseIsForAPrimaryOnly(t *testing.T) {
 	take("backup", false, false)
 	must(t, take("primary", true, true).Release(false))
 	must(t, take("backup", false, true).Release(false))
+}
+
+func TestALeaseWhoseAnswerIsLostIsTakenAllTheSame(t *testing.T) {
+	at := newSite(t)
+	relay := at.relay()
+	database := at.database(relay.URL())
+	// As far as the database can tell, this is a first try whose answer never came.
+	at.exec("UPDATE lease SET epoch = 1, holder = 'a', expires = now() + interval '1 hour'")
+	relay.Cut()
+	relay.Mend()
+	lease, err := database.Acquire(t.Context(), "a", true)
+	if lease == nil {
+		t.Fatalf("got no lease, and %v", err)
+	}
+	must(t, lease.Release(false))
 }
 
 // BenchmarkCommit has 100 producers send 10 KiB each, and acks what they sent before.

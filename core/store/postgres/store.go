@@ -166,11 +166,15 @@ func (s *Store) watchSlowCall(finished <-chan struct{}) {
 		return
 	case <-s.parting.Done():
 	}
-	select {
-	case <-finished:
-	case <-time.After(partingTimeout):
-		s.Fail(errors.New("the broker stopped while the database was away"))
+	// In steps, so that a stall of this process is not held against the database.
+	for range partingTimeout / retryDelay {
+		select {
+		case <-finished:
+			return
+		case <-time.After(retryDelay):
+		}
 	}
+	s.Fail(errors.New("the broker stopped while the database was away"))
 }
 
 // Away reports that the store is waiting for the database, and so has not hung.
@@ -201,8 +205,9 @@ func (s *Store) Queues() map[store.QueueID]store.Summary {
 	return summaries
 }
 
-// Full implements store.Store. A database does not tell its free space: once it has none, it counts as away.
-func (s *Store) Full() bool { return false }
+// Full implements store.Store. A database does not tell its free space: once it has none, it counts
+// as away. Each connection's share of what waits for it then is bounded, but clients can reconnect.
+func (s *Store) Full() bool { return s.Away() && s.intake.waitingBytes.Load() >= maxWaitingBytes }
 
 // Close implements store.Store. It returns the failure, if there was one, and keeps the lease.
 func (s *Store) Close() error { return s.closeOnce() }
