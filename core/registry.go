@@ -178,7 +178,7 @@ func (r *registry) createQueue(who *access.Identity, defined definition) (*queue
 	}
 	// The owner of a temporary topic was permitted when it created that.
 	if a := r.addresses[defined.Address]; a == nil || a.owner == nil {
-		if err := r.broker.permit(who, creation(defined.Durable), defined.Address, defined.Name); err != nil {
+		if err := cmp.Or(r.broker.permit(who, creation(defined.Durable), defined.Address, defined.Name), r.broker.permitName(who, defined)); err != nil {
 			return nil, err
 		}
 	}
