@@ -125,7 +125,7 @@ func (inlet *Inlet) open() (err error) {
 		// A cluster's nodes may dial each other either way round.
 		user = "\x00"
 	}
-	return peer.links.receipts.take(ledgerKey(user, peer.NodeID(), inlet.Name), inlet, identity.Trusted)
+	return peer.links.receipts.take(ledgerKey(user, peer.NodeID(), inlet.Name), inlet, identity.Trusted || peer.Manages())
 }
 
 // start tells the forwarder what has arrived before.

@@ -25,7 +25,7 @@ const (
 	ringReceipts   = 8192
 	userKeyBytes   = 8
 	ledgerKeyBytes = userKeyBytes + 16
-	// maxLedgers bounds the forwarders of one user, unless that is a node of the cluster.
+	// maxLedgers bounds the forwarders of one user, unless that is a node of the cluster or a manager.
 	maxLedgers = 256
 )
 
