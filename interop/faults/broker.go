@@ -7,13 +7,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -34,23 +31,6 @@ type broker struct {
 	doomed atomic.Bool
 	// logStart is where this life's output begins.
 	logStart int64
-}
-
-var takenPorts sync.Map
-
-// freeAddress lies below the ephemeral ports, so that no client takes it while its broker is down.
-func freeAddress() (address string, err error) {
-	for range 100 {
-		address = fmt.Sprint("127.0.0.1:", 10_000+rand.N(20_000))
-		if _, taken := takenPorts.LoadOrStore(address, true); taken {
-			continue
-		}
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", address); err == nil {
-			return address, listener.Close()
-		}
-	}
-	return "", fmt.Errorf("no port is free: %w", err)
 }
 
 func (b *broker) file(extension string) string {

@@ -56,6 +56,7 @@ func (t *trial) consume(random *rand.Rand, queue string) error {
 	if queue == "settled" || queue == "roaming" {
 		clientID, headers = queue, []string{"destination:/topic/news", "durable-subscription-name:news"}
 	}
+	began := time.Now()
 	s, err := t.openSTOMP(b, clientID)
 	if err != nil {
 		return err
@@ -63,7 +64,9 @@ func (t *trial) consume(random *rand.Rand, queue string) error {
 	defer s.end()
 	s.Stage("SUBSCRIBE", nil, append(headers, "id:0", "ack:client-individual", "prefetch-count:200")...)
 	if !draining {
-		defer time.AfterFunc(time.Duration(200+random.IntN(2500))*time.Millisecond, s.Interrupt).Stop()
+		// On a slow machine the visit is longer, so that its acks are still answered.
+		stay := time.Duration(200+random.IntN(2500))*time.Millisecond + min(10*time.Since(began), 10*time.Second)
+		defer time.AfterFunc(stay, s.Interrupt).Stop()
 	}
 	c := &consumer{stompSession: s, history: &t.history, random: random, awaited: map[string]func(){}}
 	s.BeforeWait(c.settle)

@@ -22,7 +22,7 @@ func TestTheSeedDecidesThePlan(t *testing.T) {
 	}
 }
 
-func TestAShortRunHasEveryKindOfFault(t *testing.T) {
+func TestEveryKindOfFaultComesBeforeAnyRepeats(t *testing.T) {
 	for _, s := range setups {
 		kinds := map[string]bool{}
 		for _, b := range plan(rand.New(rand.NewPCG(1, 0)), s.faults, []*broker{{}, {}}, len(s.faults)) {

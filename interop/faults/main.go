@@ -29,6 +29,7 @@ const shownViolations = 2
 type options struct {
 	binary                   string
 	seed                     uint64
+	lease                    time.Duration
 	faultCount               int
 	short, sabotage, verbose bool
 }
@@ -38,6 +39,7 @@ func main() {
 	flag.StringVar(&chosen.binary, "binary", "build/trivium", "the broker to run")
 	flag.Uint64Var(&chosen.seed, "seed", 1, "chooses the faults, their targets and their lengths")
 	flag.IntVar(&chosen.faultCount, "faults", 0, "faults for each set-up; 0 leaves that to the set-up")
+	flag.DurationVar(&chosen.lease, "lease", 0, "lock-expiration on PostgreSQL; 0 fits it to the machine")
 	flag.BoolVar(&chosen.short, "short", false, "one fault of each kind")
 	flag.BoolVar(&chosen.sabotage, "sabotage", false, "turn duplicate detection off and give each of a pair its own store; the run should fail")
 	flag.BoolVar(&chosen.verbose, "v", false, "print each fault")
@@ -102,7 +104,7 @@ func (t *trial) judge(runErr error, took time.Duration) (verdict string, passed 
 	if t.rules.Pair {
 		fmt.Fprintf(text, "; %d takeovers", figures.Takeovers)
 	}
-	if t.lease > 0 {
+	if t.database != nil {
 		fmt.Fprintf(text, ", %d sends to a deposed broker, a lease of %s", t.lateSends, t.lease)
 	}
 	fmt.Fprintln(text)

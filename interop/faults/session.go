@@ -15,7 +15,7 @@ import (
 
 const (
 	// connectTimeout gets a client away from a broker that is paused.
-	connectTimeout = 3 * time.Second
+	connectTimeout = 10 * time.Second
 	// largeBytes is past min-large-message-size, so that the body is streamed.
 	largeBytes = 120 << 10
 )

@@ -110,7 +110,7 @@ func arrangePostgres(t *trial) (err error) {
 	}
 	// A short lease keeps the run short, but on a starved machine nobody could hold it.
 	// The time that the database took to make tells how slow this one is.
-	t.lease = min(max(time.Since(began)/5, shortestLease), longestLease).Round(100 * time.Millisecond)
+	t.lease = cmp.Or(t.lease, min(max(time.Since(began)/5, shortestLease), longestLease).Round(100*time.Millisecond))
 	for _, b := range t.brokers {
 		if b.relay, err = t.database.NewRelay(); err != nil {
 			return err

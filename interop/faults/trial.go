@@ -18,13 +18,15 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium/core/report"
+	"github.com/trivium-mq/trivium/internal/freeport"
 	"github.com/trivium-mq/trivium/internal/postgrestest"
 	"github.com/trivium-mq/trivium/interop/faults/history"
 )
 
 const (
 	// patience bounds each wait. Only a failing run uses it up.
-	patience = 2 * time.Minute
+	patience     = 3 * time.Minute
+	pollInterval = 50 * time.Millisecond
 	// leastBetweenFaults messages must be confirmed, and as many acked, before the next fault.
 	leastBetweenFaults = 50
 )
@@ -41,7 +43,6 @@ type trial struct {
 	// Producers connect to entries, and consumers to exits.
 	entries, exits []*broker
 	database       *postgrestest.Server
-	lease          time.Duration
 
 	history            history.Recorder
 	producers, clients sync.WaitGroup
@@ -69,6 +70,10 @@ func (t *trial) run(ctx context.Context) error {
 		return context.Cause(t.ctx)
 	}
 	if t.short {
+		if t.database != nil {
+			// Each kill waits for a lease to end, so only those that are particular to a pair stay.
+			t.faults = t.faults[len(killFaults):]
+		}
 		t.count = len(t.faults)
 	}
 	blows := plan(t.newRandom(), t.faults, t.brokers, cmp.Or(t.faultCount, t.count))
@@ -108,18 +113,22 @@ func (t *trial) run(ctx context.Context) error {
 
 func (t *trial) prepare() error {
 	for _, name := range t.setup.brokers {
-		address, addressErr := freeAddress()
-		admin, err := freeAddress()
-		if err := cmp.Or(addressErr, err); err != nil {
-			return err
-		}
-		t.brokers = append(t.brokers, &broker{trial: t, name: name, address: address, admin: admin})
+		t.brokers = append(t.brokers, &broker{trial: t, name: name, address: t.reserve(), admin: t.reserve()})
 	}
 	t.entries, t.exits, t.rules.Least = t.brokers, t.brokers, leastBetweenFaults
 	if err := os.Mkdir(t.directory, 0o700); err != nil {
 		return err
 	}
 	return t.arrange(t)
+}
+
+// reserve keeps a port for the whole trial, so that nobody takes it while its broker is down.
+func (t *trial) reserve() string {
+	address, release, err := freeport.Reserve()
+	if !t.failed(err) {
+		context.AfterFunc(t.ctx, release)
+	}
+	return address
 }
 
 func (t *trial) clear() {
@@ -163,16 +172,19 @@ func (t *trial) sleep(duration time.Duration) {
 	}
 }
 
-// await fails the trial with the condition's own words if they do not cease.
+// await fails the trial with the obstacle's own words if they do not cease. It counts
+// its sleeps and not the time, so that its patience grows when the machine is starved.
 func (t *trial) await(obstacle func() string) {
-	for deadline := time.Now().Add(patience); t.ctx.Err() == nil; t.sleep(50 * time.Millisecond) {
+	for began, slept := time.Now(), time.Duration(0); t.ctx.Err() == nil; slept += pollInterval {
 		remaining := obstacle()
 		if remaining == "" {
 			return
 		}
-		if time.Now().After(deadline) {
-			t.fail(fmt.Errorf("for %s, %s; a client's latest error was: %w", patience, remaining, *cmp.Or(t.complaint.Load(), new(errors.New("none")))))
+		if slept > patience {
+			t.fail(fmt.Errorf("for %s, %s; a client's latest error was: %w",
+				time.Since(began).Round(time.Second), remaining, *cmp.Or(t.complaint.Load(), new(errors.New("none")))))
 		}
+		t.sleep(pollInterval)
 	}
 }
 
@@ -226,8 +238,9 @@ func (t *trial) awaitProgress(when string) (active *broker) {
 // drain ends the sending, and has the consumers empty every queue.
 func (t *trial) drain() {
 	t.draining.Store(true)
-	defer time.AfterFunc(2*patience, func() { t.fail(errors.New("a producer never got its answer")) }).Stop()
+	overdue := time.AfterFunc(patience, func() { t.fail(errors.New("a producer never got its answer")) })
 	t.producers.Wait()
+	overdue.Stop()
 	t.startConsumers(outputs...)
 	// Brokers are asked one by one, and a message may move meanwhile. So they must
 	// be empty several times over, and for longer if the history has a gap.

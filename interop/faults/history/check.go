@@ -241,15 +241,16 @@ func (c *checker) checkTransactions() {
 				arrived++
 			}
 		}
+		if within.aborting != never {
+			c.figures.Aborted++
+		} else if within.committed {
+			c.figures.Committed++
+		}
 		switch {
 		case within.aborting != never && arrived > 0:
 			c.report(Torn, evidence, "%s was rolled back, and %d of its sends arrived", name, arrived)
 		case arrived < len(within.sends) && (arrived > 0 || within.committed):
 			c.report(Torn, evidence, "%d of the %d sends of %s arrived", arrived, len(within.sends), name)
-		case within.aborting != never:
-			c.figures.Aborted++
-		case within.committed:
-			c.figures.Committed++
 		}
 	}
 }
