@@ -15,12 +15,13 @@ import (
 
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/internal/freeport"
 )
 
 // startArtemis runs a new instance whose one user is ada, and returns its program and its URL.
 func startArtemis(t *testing.T) (program, url string) {
 	t.Helper()
-	address, instance := lowAddresses(t, 1)[0], filepath.Join(t.TempDir(), "instance")
+	address, instance := freeport.Address(t), filepath.Join(t.TempDir(), "instance")
 	t.Setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
 	runProgram(t, filepath.Join(artemisHome(t), "bin/artemis"), "create", instance, "--silent", "--no-autotune", "--nio", "--no-web",
 		"--user", "ada", "--password", "lovelace", "--require-login", "--host", "127.0.0.1", "--default-port", strings.TrimPrefix(address, "127.0.0.1:"),

@@ -15,6 +15,7 @@ import (
 
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/internal/freeport"
 )
 
 func TestClientsMoveToAMirrorAndBack(t *testing.T) {
@@ -24,7 +25,7 @@ func TestClientsMoveToAMirrorAndBack(t *testing.T) {
 
 // moveToMirrorAndBack takes the steps of docs/mirrors.md.
 func moveToMirrorAndBack(t *testing.T, behind bool) {
-	addresses := lowAddresses(t, 2)
+	addresses := []string{freeport.Address(t), freeport.Address(t)}
 	north, south := newMirrorSite(t, "north", addresses[0], addresses[1]), newMirrorSite(t, "south", addresses[1], addresses[0])
 	north.open()
 	south.open()
