@@ -33,14 +33,16 @@ func moveToMirrorAndBack(t *testing.T, behind bool) {
 	for number := range sent {
 		sent[number] = fmt.Sprintf("north %03d", number)
 	}
-	north.send(sent[:200]...)
+	// A confirmed send makes the acks before it safe too.
+	north.send(sent[:100]...)
 	north.takeThrough(sent[49])
+	north.send(sent[100:200]...)
 	awaitCondition(t, "north has no backlog", north.caughtUp)
 	if behind {
 		south.kill()
 	}
-	north.send(sent[200:]...)
 	north.takeThrough(sent[69])
+	north.send(sent[200:]...)
 	unacked, backlog := sent[70:], north.metric("link_backlog")
 	if lag := north.metric("link_lag_seconds"); behind && (backlog != 120 || lag <= 0) {
 		t.Fatalf("100 sends and 20 acks behind, the backlog is %v and the lag %v s", backlog, lag)
@@ -100,29 +102,22 @@ func (site *mirrorSite) open() {
 }
 
 func (site *mirrorSite) send(bodies ...string) {
-	t, ctx := site.t, within(site.t)
-	transaction, err := site.client.Begin(ctx)
-	check(t, err)
 	for _, body := range bodies {
-		check(t, transaction.Send(ctx, mirroredJobs, message.Message{Body: []byte(body), Durable: true}))
+		check(site.t, site.client.Send(within(site.t), mirroredJobs, message.Message{Body: []byte(body), Durable: true}))
 	}
-	check(t, transaction.Commit(ctx))
 }
 
-// takeThrough acks the messages up to one, and returns those before it once the acks are safe.
+// takeThrough acks the messages up to one, and returns those before it.
 func (site *mirrorSite) takeThrough(last string) (before []string) {
 	t, ctx := site.t, within(site.t)
 	receiver, err := site.client.OpenReceiver(ctx, mirroredJobs, connectors.ReceiverOptions{})
 	check(t, err)
 	defer receiver.Close()
-	transaction, err := site.client.Begin(ctx)
-	check(t, err)
 	for {
 		delivery, err := receiver.Receive(ctx)
 		check(t, err)
-		check(t, transaction.Ack(ctx, delivery))
+		check(t, delivery.Ack(ctx))
 		if string(delivery.Body) == last {
-			check(t, transaction.Commit(ctx))
 			return before
 		}
 		before = append(before, string(delivery.Body))
