@@ -183,12 +183,13 @@ func TestClientsMoveToTheMirrorAndBack(t *testing.T) {
 func TestEmptiedMirrorRemembersItsAcksUntilTheSourceReturns(t *testing.T) {
 	home, away := mirrored(t)
 	away.mirrorTo(home)
-	away.config.AddressQueueScanPeriod = 5 * time.Millisecond
 	away.start()
 	home.start().sendBodies("jobs", "1", "2")
 	settle(home, away)
 	home.crash(1)
-	away.expect("jobs", "1", "2")
+	away.stop()
+	away.config.AddressQueueScanPeriod = 5 * time.Millisecond
+	away.start().expect("jobs", "1", "2")
 	// Each of these takes two scans to go.
 	for range 2 {
 		away.sendBodies("unused", "passing")
