@@ -180,8 +180,22 @@ func (r *Remote) stagingOrders(q *queue) orders {
 	}
 }
 
-func (given *staging) decide(offered *candidate) *destination {
-	r, slot := given.remote, slotOf(offered.envelope.Group)
+// decide lets no message overtake one that waits, even if its slot has been freed meanwhile.
+func (given *staging) decide(offered *candidate) (to *destination) {
+	m, slot := &given.held.staging.remote.mover, slotOf(offered.envelope.Group)
+	if !m.passed[slot] {
+		to = given.destinationOf(offered, slot)
+	}
+	if to == nil && m.passed == nil {
+		m.passed = map[int]bool{slot: true}
+	} else if to == nil {
+		m.passed[slot] = true
+	}
+	return to
+}
+
+func (given *staging) destinationOf(offered *candidate, slot int) *destination {
+	r := given.remote
 	destinationIn := func(all map[string]*destination, node string, kind partKind) *destination {
 		if all[node] == nil {
 			all[node] = &destination{part: part{kind: kind, queue: given.held.queue}}

@@ -30,6 +30,8 @@ type mover struct {
 	restartAt, restUntil int64
 	// stalled leaves the fenced messages alone until a restart, as one of them was unsettled.
 	stalled bool
+	// passed has the slots of a staging queue that have had a message left behind since the last restart.
+	passed map[int]bool
 	// blockedBy is the target that was full last time.
 	blockedBy *address
 	// asking says that the homes are being asked where some groups should go.
@@ -62,7 +64,7 @@ type movingMessage struct {
 // restartMover has all messages looked at again. The caller holds the queue's lock, and dispatches.
 func (q *queue) restartMover() {
 	m := &q.remote.mover
-	m.revision, m.stalled = m.revision+1, false
+	m.revision, m.stalled, m.passed = m.revision+1, false, nil
 	m.active, m.cursors, m.restartAt, m.restUntil = true, [store.Priorities]uint64{}, 0, 0
 }
 
