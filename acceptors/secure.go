@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/trivium-mq/trivium/internal/certificates"
@@ -17,11 +18,15 @@ const maxQueuedHandshakes = 64
 // handshakes keeps the arithmetic of TLS to some of the processors, so that a
 // fleet that reconnects does not hold up those who are connected.
 type handshakes struct {
-	slots  chan struct{}
-	queued atomic.Int32
+	slots        chan struct{}
+	queued       atomic.Int32
+	queuedLogins func() int
 }
 
-func (h *handshakes) crowded() bool { return h.queued.Load() >= maxQueuedHandshakes }
+// crowded also looks at the logins, since a handshake is wasted if its login then times out.
+func (h *handshakes) crowded() bool {
+	return h.queued.Load() >= maxQueuedHandshakes || h.queuedLogins != nil && h.queuedLogins() >= maxQueuedHandshakes
+}
 
 // metered is the socket beneath TLS. During the handshake it counts the input,
 // and holds a slot from the end of each read until the next read or write.
@@ -52,6 +57,8 @@ func (m *metered) Read(buffer []byte) (count int, err error) {
 	shared.slots <- struct{}{}
 	shared.queued.Add(-1)
 	m.holding = true
+	// On one processor the other handshakes would otherwise wait for it unseen, ahead of all traffic, and not in line here.
+	runtime.Gosched()
 	return count, nil
 }
 

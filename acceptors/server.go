@@ -33,6 +33,8 @@ type Options struct {
 	Protocols []protocols.Protocol
 	// Log must limit its own rate, since clients can make it speak.
 	Log *slog.Logger
+	// QueuedLogins, unless nil, counts the logins that await a cheap check.
+	QueuedLogins func() int
 }
 
 // Server is all the acceptors of one broker.
@@ -72,7 +74,7 @@ func Start(options Options) (*Server, error) {
 		lingerTimeout: lingerTimeout,
 		stopTimeout:   stopTimeout,
 		stopLinger:    stopLinger,
-		handshakes:    handshakes{slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))},
+		handshakes:    handshakes{slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)), queuedLogins: options.QueuedLogins},
 		maxPending:    maxPending,
 		pendingGrace:  pendingGrace,
 		stopping:      make(chan struct{}),

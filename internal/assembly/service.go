@@ -128,7 +128,7 @@ func (s *service) startAcceptors() (err error) {
 	for index, endpoint := range broker.Endpoints() {
 		config.Acceptors[index].URL = endpoint.String()
 	}
-	if s.acceptors, err = acceptors.Start(acceptors.Options{Config: &config, Protocols: s.protocols, Log: s.core.Log()}); err == nil {
+	if s.acceptors, err = acceptors.Start(acceptors.Options{Config: &config, Protocols: s.protocols, Log: s.core.Log(), QueuedLogins: s.broker.logins.QueuedQuick}); err == nil {
 		broker.endpoints.Store(new(s.acceptors.Endpoints()))
 	}
 	return err

@@ -179,6 +179,13 @@ func (p *pool) waiting() int {
 	return count
 }
 
+// QueuedQuick counts the logins that await a cheap check, as those of a fleet do.
+func (service *Service) QueuedQuick() int {
+	service.pool.mutex.Lock()
+	defer service.pool.mutex.Unlock()
+	return len(service.pool.lanes[quickLane].tasks)
+}
+
 func (p *pool) close() {
 	p.mutex.Lock()
 	delayed := p.delayed
