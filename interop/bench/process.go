@@ -40,6 +40,8 @@ type setup struct {
 	addresses map[wire.Protocol]string
 	// descriptors limits the open files. Zero means as many as the system allows.
 	descriptors uint64
+	// besideGenerator puts the broker on the generator's core.
+	besideGenerator bool
 }
 
 func (s *setup) data() string {
@@ -119,8 +121,12 @@ func (b *bench) start(ctx context.Context, s *setup) (started *process, err erro
 			return nil, err
 		}
 	}
+	core := b.brokerCore
+	if s.besideGenerator {
+		core = b.generatorCore
+	}
 	// Some brokers size their tables by the limit, so it is kept modest.
-	confine := []string{"prlimit", "--nofile=" + strconv.FormatUint(min(limit.Max, 1<<15), 10), "taskset", "--cpu-list", strconv.Itoa(b.brokerCore)}
+	confine := []string{"prlimit", "--nofile=" + strconv.FormatUint(min(limit.Max, 1<<15), 10), "taskset", "--cpu-list", strconv.Itoa(core)}
 	begun := time.Now()
 	if started.main, err = s.spawn(append(confine, s.command...)); err == nil {
 		err = started.awaitHandshake(ctx, begun)

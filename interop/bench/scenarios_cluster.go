@@ -23,9 +23,9 @@ cluster-connections:
   - {name: bench, connector-ref: own, static-connectors: [other], retry-interval: 50ms}
 `
 
-// cluster compares one hop with a broker that is in no cluster. All brokers share one core,
-// so the ratio of the rates is the least that machines of their own would keep, and that
-// of the busier node's CPU says what they could.
+// cluster compares one hop with a broker that is in no cluster. The second node shares
+// the generator's core, so the ratio of the rates is the least that machines of their own
+// would keep, and that of the busier node's CPU says what they could.
 func (s *stage) cluster(ctx context.Context) error {
 	if err := s.open(ctx, "", 0); err != nil {
 		return err
@@ -79,7 +79,7 @@ func (s *stage) startNodes(ctx context.Context) (nodes []*process, err error) {
 		if err != nil {
 			return nodes, err
 		}
-		own.command = append(own.command, "--config", file)
+		own.command, own.besideGenerator = append(own.command, "--config", file), index == 1
 	}
 	// Together, since a node takes no MQTT client, and so no handshake, until it has met the other.
 	second := background(func() (*process, error) { return s.bench.start(ctx, setups[1]) })
@@ -93,6 +93,8 @@ func (s *stage) measureHop(ctx context.Context, link wire.Link, bodyBytes int, f
 	options := flowing(link, link, 0)
 	options.Send.Endpoint, options.Receive.Endpoint = from.endpoint(link.Protocol), to.endpoint(link.Protocol)
 	options.Duration, options.BodyBytes, options.FanOut, options.Receive.Window = s.bench.duration, bodyBytes, link.Topic, 1000
+	// Two brokers hold more on the way than one, and a window of 1000 would leave each waiting for the other.
+	options.Window, options.ConfirmWindow = 4000, 1000
 	fromBefore, toBefore := from.cpu(), to.cpu()
 	result, err := perf.Run(ctx, options)
 	if err != nil {
