@@ -21,7 +21,7 @@ PYTHON_SOURCES := interop/python examples/mqtt examples/stomp
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: test binary dist stores clients interop matrix matrix-cluster matrix-artemis acceptance jms lint bench faults faults-short soak fuzz clean
+.PHONY: test binary dist stores clients interop matrix matrix-cluster matrix-artemis acceptance jms lint lint-go bench faults faults-short soak fuzz clean
 .DELETE_ON_ERROR:
 
 test:
@@ -57,9 +57,11 @@ acceptance: clients binary $(ARTEMIS)/bin/artemis
 jms: build/java/built binary
 	$(MAVEN) --file interop/java test
 
-lint: $(GOLANGCI) clients
+lint-go: $(GOLANGCI)
 	go vet -tags interop ./...
 	$(GOLANGCI) run --build-tags interop ./...
+
+lint: lint-go clients
 	build/venv/bin/ruff check --config interop/python/pyproject.toml $(PYTHON_SOURCES)
 	build/venv/bin/ruff format --check --config interop/python/pyproject.toml $(PYTHON_SOURCES)
 	build/venv/bin/mypy --config-file interop/python/pyproject.toml $(PYTHON_SOURCES)
