@@ -206,6 +206,10 @@ func (l *loop) serveMailbox() {
 		for _, socket := range l.serving {
 			socket.checkSocket()
 			socket.serve()
+			// News that came between the two found the socket scheduled, and so woke nobody. Its edge comes only once.
+			if socket.stirred.Load() && socket.state != closed {
+				socket.Wake()
+			}
 		}
 		clear(l.serving)
 	}

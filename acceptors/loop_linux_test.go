@@ -143,3 +143,16 @@ func TestAProbeWaitsForItsLoop(t *testing.T) {
 		probe()
 	}
 }
+
+func TestRoomInASocketIsUsedEvenIfInputCameFirst(t *testing.T) {
+	c := newRig(t, onLoop, nil).connect()
+	c.session.do(func() {
+		socket := c.session.transport.(*connection).socket.(*loopSocket)
+		socket.full = true
+		c.session.say("held up")
+		// The watcher's news comes only once, and a pass for input answers its Wake.
+		socket.stir()
+		socket.events.And(^eventWake)
+	})
+	c.expect("held up")
+}

@@ -99,6 +99,8 @@ func (s *loopSocket) checkSocket() {
 	}
 	s.stirred.Store(false)
 	s.full = false
+	// A pass for input may have answered the watcher's Wake while the socket still counted as full.
+	s.events.Or(eventWake)
 	if s.conn == nil {
 		// Asked for nothing, poll reports errors and hang-ups alone.
 		if count, _ := unix.Poll([]unix.PollFd{{Fd: int32(s.descriptor)}}, 0); count > 0 {

@@ -44,10 +44,13 @@ var workloads = []workload{
 func (work workload) repeat(ctx context.Context, at *broker, end time.Time, done *tally) error {
 	for ; time.Now().Before(end) && ctx.Err() == nil; done.rounds++ {
 		bounded, cancel := context.WithTimeout(ctx, 2*patience)
-		received, err := work.round(bounded, at, "soak."+uuid.NewString(), done.rounds)
+		name := "soak." + uuid.NewString()
+		received, err := work.round(bounded, at, name, done.rounds)
 		cancel()
 		if err != nil {
-			return err
+			// The answer is a refusal if the queue has gone, which tells as much.
+			why, _ := at.call(ctx, http.MethodGet, "/api/v1/queues/"+name+"/why")
+			return fmt.Errorf("round %d: %w; the broker says %s", done.rounds, err, why)
 		}
 		done.messages += received
 		time.Sleep(work.rest)
