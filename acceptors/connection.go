@@ -49,6 +49,7 @@ const (
 	eventStop
 	eventDisplaced
 	eventRevocations
+	eventCertificateExpired
 )
 
 type state uint8
@@ -165,6 +166,10 @@ func (c *connection) serve() {
 	}
 	if events&eventRevocations != 0 {
 		c.closeIfRevoked()
+	}
+	if events&eventCertificateExpired != 0 && c.state == open {
+		c.warn("closed a connection whose certificate has expired", "subject", c.chain[0].Subject.String())
+		c.Close()
 	}
 	if held := c.held; held != nil && !c.resting() {
 		c.held = nil

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/tls"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -19,32 +18,16 @@ import (
 
 	"github.com/gobwas/ws"
 	"github.com/gobwas/ws/wsutil"
-	"go.uber.org/goleak"
 
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/certificates/certificatetest"
+	"github.com/trivium-mq/trivium/internal/leakcheck"
 	"github.com/trivium-mq/trivium/protocols"
 )
 
 const patience = time.Minute
 
-// TestMain looks for leaked goroutines, with more patience than goleak has.
-func TestMain(m *testing.M) {
-	// Importing gnet starts two goroutines.
-	present := goleak.IgnoreCurrent()
-	status := m.Run()
-	for deadline := time.Now().Add(patience); status == 0; {
-		leak := goleak.Find(present)
-		if leak == nil {
-			break
-		}
-		if time.Now().After(deadline) {
-			fmt.Println(leak)
-			status = 1
-		}
-	}
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 // A way is an acceptor's scheme and the layers that a client puts on it.
 type way struct {

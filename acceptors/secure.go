@@ -7,7 +7,9 @@ import (
 	"io"
 	"net"
 	"runtime"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/trivium-mq/trivium/internal/certificates"
 )
@@ -93,9 +95,18 @@ func (s *stream) secure(received []byte) (*tls.Conn, bool) {
 			s.chain = chains[0]
 			// A list may have arrived since the handshake looked.
 			s.post(eventRevocations)
+			s.watchExpiry()
 		}
 	})
 	return secured, true
+}
+
+// watchExpiry ends the connection with the first certificate of its chain to run out.
+func (s *stream) watchExpiry() {
+	if s.state == open {
+		first := slices.MinFunc(s.chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+		s.expiry = time.AfterFunc(time.Until(first.NotAfter), func() { s.post(eventCertificateExpired) })
+	}
 }
 
 func (s *stream) explainHandshake(err error) {

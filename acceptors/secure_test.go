@@ -1,9 +1,12 @@
 package acceptors
 
 import (
+	"crypto/x509"
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/certificates/certificatetest"
@@ -36,6 +39,38 @@ func TestRevocationEndsOnlyThatConnection(t *testing.T) {
 	if expiries := r.server.Expiries()[r.server.Endpoints()[0].String()]; len(expiries) != 3 {
 		t.Errorf("the expiries are %v, want a certificate, an authority and a list", expiries)
 	}
+}
+
+func TestAConnectionEndsWithItsCertificate(t *testing.T) {
+	t.Parallel()
+	authority := certificatetest.NewAuthority("devices")
+	caFile := filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(caFile, authority.CertificatePEM, 0o600))
+	r := newRig(t, overTLS, func(config *settings.Config) {
+		config.Acceptors[0].CAFile, config.Acceptors[0].NeedClientAuth = caFile, true
+	})
+	present := func(notAfter time.Time) {
+		pair := authority.Issue("device", func(template *x509.Certificate) { template.NotAfter = notAfter })
+		r.client.GetClientCertificate = authority.Client(pair).GetClientCertificate
+	}
+	// RFC 5280, 4.1.2.5: the date for a certificate that is not meant to expire.
+	present(time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC))
+	lasting := r.connect()
+
+	// On a slow machine a certificate can expire before its handshake, and the next lasts longer.
+	for life := 2 * time.Second; ; life *= 2 {
+		present(time.Now().Add(life))
+		brief := r.dial()
+		_, _ = io.WriteString(brief.writer, "HELLO\n")
+		heard, err := io.ReadAll(brief.reader)
+		if len(heard) > 0 || life > patience {
+			must(t, err)
+			break
+		}
+	}
+	r.awaitLog("closed a connection whose certificate has expired")
+	lasting.send("echo still here\n")
+	lasting.expect("still here")
 }
 
 func TestSilentHandshakesHoldUpNobody(t *testing.T) {

@@ -31,6 +31,8 @@ type stream struct {
 	connection
 	raw  *net.TCPConn
 	wire wire
+	// expiry is nil unless the client has shown a certificate.
+	expiry *time.Timer
 	// resumed prods the reader while reading is stopped.
 	resumed        chan struct{}
 	readingStopped bool
@@ -249,6 +251,9 @@ func (s *stream) closeWrite() {
 }
 
 func (s *stream) destroy() {
+	if s.expiry != nil {
+		s.expiry.Stop()
+	}
 	s.resumeReading()
 	_ = s.raw.Close()
 }
