@@ -2,11 +2,42 @@ package trivium
 
 import "github.com/trivium-mq/trivium/core/settings"
 
-// The settings are those of the YAML file, which docs/configuration.md lists. A
-// zero field means its default; where zero is a value too, the field is a pointer.
+// Config is all that a broker can be told. Each field is a key of the YAML file in
+// Go's spelling, as DataDirectory is data-directory, and docs/configuration.md gives
+// its default. A zero field means that default. Where zero is a value too, the field
+// is a pointer, which new(false) or new(0) sets.
+//
+//	Name, Logger                         who the broker is, and where it logs
+//	DataDirectory, PersistenceEnabled    where it keeps its data, if anywhere
+//	DatabaseStore, HAPolicy              PostgreSQL for that, and a standby
+//	Acceptors, Admin                     its ports: none by default
+//	Addresses, AddressSettings, Diverts  queues and their policies
+//	Logins, SecuritySettings             who may connect and do what
+//	ResourceLimits                       how much each user may have
+//	PopulateValidatedUser                whether messages name their sender
+//	Connectors, Bridges, Mirrors         links to other brokers
+//	ClusterConnections                   its cluster
+//	ClusterUser, ClusterPassword         the login of that cluster's nodes
+//	GlobalMaxSize, MinDiskFree           limits on memory and disk
+//	MaxMessageSize, MinLargeMessageSize  sizes of one message
+//	MaxQueues, MaxConnections            limits on counts
+//	AddressQueueScanPeriod               how often unused queues go
+//	MessageExpiryScanPeriod              how often expired messages go
+//	CriticalAnalyzer                     the watch for a hang, with
+//	    CriticalAnalyzerTimeout, CriticalAnalyzerCheckPeriod, CriticalAnalyzerPolicy
+//	Logging                              for trivium run only
+//
+// The fields of this type and of those within it are documented at
+// [settings.Config] and beside it:
+//
+//	go doc github.com/trivium-mq/trivium/core/settings.Config
+//
+// Use them by the names that they have here. Later releases add fields, so a
+// literal names those that it sets.
+type Config = settings.Config
+
+// The parts of a [Config].
 type (
-	// Config is all that a broker can be told.
-	Config = settings.Config
 	// Acceptor is a port that clients connect to.
 	Acceptor = settings.Acceptor
 	// Admin is the HTTP port for operators.
@@ -33,7 +64,8 @@ type (
 	// ResourceLimit bounds what one user has at a time.
 	ResourceLimit = settings.ResourceLimit
 
-	// Connector names another broker, or this one as others reach it.
+	// Connector names another broker, or this one as others reach it. A program's own
+	// way to a broker is a connectors.Connector.
 	Connector = settings.Connector
 	// Retry is the back-off of a link between its attempts to connect.
 	Retry = settings.Retry
@@ -47,7 +79,7 @@ type (
 	HAPolicy = settings.HAPolicy
 	// DatabaseStore keeps the durable data in PostgreSQL.
 	DatabaseStore = settings.DatabaseStore
-	// Logging shapes the log of trivium run.
+	// Logging shapes the log of trivium run. An embedded broker writes to Config.Logger.
 	Logging = settings.Logging
 	// ComponentLevel gives a part of the broker a log level of its own.
 	ComponentLevel = settings.ComponentLevel

@@ -9,8 +9,11 @@
 //	}
 //	defer server.Stop()
 //
-// The program's own messages go through [Server.Connector]. Servers share no
-// state, so one process can run many.
+// [Config] has the settings. The program's own messages go through
+// [Server.Connector]. Servers share no state, so one process can run many.
+//
+// This package, [connectors] and [github.com/trivium-mq/trivium/core/message] are
+// the module's API. Its other packages may change in any release.
 package trivium
 
 import (
@@ -63,7 +66,7 @@ func (server *Server) URLs() []string {
 func (server *Server) AdminURL() string { return server.broker.AdminURL() }
 
 // Connector returns the in-VM connector, which uses no socket and no encoding.
-// On a standby, its Connect fails with connectors.ErrDisconnected.
+// On a standby, its Connect fails with [connectors.ErrDisconnected].
 func (server *Server) Connector() connectors.Connector { return server.connector }
 
 // Standby reports that the server is one of a pair, and waits for the other's store.
