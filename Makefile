@@ -24,8 +24,14 @@ export GOFLAGS += -trimpath
 .PHONY: test binary dist stores clients interop matrix matrix-cluster matrix-artemis acceptance jms lint lint-go bench faults faults-short soak fuzz clean
 .DELETE_ON_ERROR:
 
+# The race detector needs a C compiler. Left to itself, Go turns cgo on only if it finds one.
 test:
+ifeq ($(shell CGO_ENABLED= go env CGO_ENABLED),1)
 	CGO_ENABLED=1 go test -race ./...
+else
+	go test ./...
+	@echo 'The race detector was off, because Go found no C compiler.'
+endif
 
 binary: build/go.mod
 	go build -o build/trivium ./cmd/trivium
