@@ -38,6 +38,9 @@ type Send struct {
 	Records []store.Record
 	// Transaction holds the message back until its commit.
 	Transaction *Transaction
+
+	// onlyWithMessage leaves the records out unless a queue stores the message.
+	onlyWithMessage bool
 }
 
 // Producer is an ordered stream of sends. While one is blocked, those behind it wait.

@@ -40,6 +40,8 @@ func (r *Remote) Inlet() func(*Send) error {
 			lastAddress, lastItinerary, to = sent.Address, itinerary, directedTo(sent.Address, itinerary)
 		}
 		send.To, sent.DeliverAt, sent.Sender = to, deliverAt, sender
+		// A crash that loses the receipt also ends the queues that did not store the message.
+		send.onlyWithMessage = true
 		return nil
 	}
 }

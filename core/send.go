@@ -185,8 +185,7 @@ func (p *plan) accept(c *Client, send *Send, path *route) novelty {
 			return verdict
 		}
 	}
-	first := len(p.messages)
-	p.addRecords(send.Records)
+	first, awaitsBefore := len(p.messages), p.awaits
 	p.hold(sent)
 	if !p.place(sent, path, true) {
 		p.broker.drops[unrouted].Add(1)
@@ -197,8 +196,11 @@ func (p *plan) accept(c *Client, send *Send, path *route) novelty {
 	if path.missed != nil {
 		path.missed.add(p.now)
 	}
-	for index := first; index < len(p.messages); index++ {
-		p.messages[index].withRecords = len(send.Records) > 0
+	if len(send.Records) > 0 && (!send.onlyWithMessage || p.awaits > awaitsBefore) {
+		p.addRecords(send.Records)
+		for index := first; index < len(p.messages); index++ {
+			p.messages[index].withRecords = true
+		}
 	}
 	return novel
 }

@@ -1,6 +1,8 @@
 package protocols
 
 import (
+	"bytes"
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,14 +59,18 @@ type Pipe struct {
 	wake     func()
 	news     chan struct{}
 
-	mutex             sync.Mutex
-	inbound, outbound []byte
+	mutex    sync.Mutex
+	inbound  *bytes.Buffer
+	outbound []byte
 	// unread counts the deliveries in inbound.
 	unread int
 	// starved and crowded say that the session and the owner wait for room.
 	starved, crowded bool
 	err              error
 }
+
+// inboundPool spares a busy pipe from growing its buffer again, and an idle one from keeping it.
+var inboundPool = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // crowdedBytes is as much as a control message should have to wait behind.
 const crowdedBytes = 512 << 10
@@ -119,17 +125,22 @@ func (pipe *Pipe) Crowded() bool {
 	return pipe.crowded
 }
 
-// Read returns what has arrived, and keeps spare for what comes next. With an
-// error, nothing more will.
-func (pipe *Pipe) Read(spare []byte) (data []byte, err error) {
+// Read lends what has arrived to a function, and returns its error, or else the
+// reason why nothing more will arrive.
+func (pipe *Pipe) Read(receive func(data []byte) error) error {
 	pipe.mutex.Lock()
-	defer pipe.mutex.Unlock()
-	data, pipe.inbound, pipe.unread = pipe.inbound, spare[:0], 0
-	if pipe.starved {
+	arrived, ended := pipe.inbound, pipe.err
+	if pipe.inbound, pipe.unread = nil, 0; pipe.starved {
 		pipe.starved = false
 		pipe.wake()
 	}
-	return data, pipe.err
+	pipe.mutex.Unlock()
+	if arrived == nil {
+		return ended
+	}
+	defer inboundPool.Put(arrived)
+	defer arrived.Reset()
+	return cmp.Or(receive(arrived.Bytes()), ended)
 }
 
 // Close ends the pipe, from either side. The first reason counts.
@@ -147,7 +158,10 @@ func (pipe *Pipe) Close(reason error) {
 func (pipe *Pipe) Arrived(data []byte) {
 	pipe.mutex.Lock()
 	defer pipe.mutex.Unlock()
-	pipe.inbound = append(pipe.inbound, data...)
+	if pipe.inbound == nil {
+		pipe.inbound, _ = inboundPool.Get().(*bytes.Buffer)
+	}
+	pipe.inbound.Write(data)
 	pipe.unread++
 }
 

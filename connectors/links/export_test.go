@@ -15,9 +15,8 @@ func (links *Links) Feed(pipe *protocols.Pipe, service string, data []byte) {
 	peer := links.newPeer(pipe, links.services[service])
 	hello, opened := `{"node":"other","hello":"e30="}`, `{"name":"bridge \"\" \"\" false"}`
 	pipe.Arrived(appendItem(appendItem(nil, greetingItem, 0, []byte(hello)), openItem, 1, []byte(opened)))
-	first, _ := pipe.Read(nil)
 	_ = peer.client.Assume(peer.Identity())
-	_ = peer.receive(first)
+	_ = pipe.Read(peer.receive)
 	peer.client.Run()
 	_ = peer.receive(data[:len(data)/2])
 	pipe.Arrived(data[len(data)/2:])

@@ -134,7 +134,7 @@ func (inlet *Inlet) start() {
 		return
 	}
 	var marks []byte
-	for _, one := range inlet.ledger.ring {
+	for one := range inlet.ledger.all {
 		inlet.next = max(inlet.next, one.sequence+1)
 		marks = appendMark(marks, one.mark)
 	}

@@ -175,7 +175,7 @@ func (in *fields) failure() error {
 // load returns a copy of a stored form that another broker sent, once it has passed
 // the checks that a client's message does.
 func load(loader *envelope.Loader, stored []byte, whole bool) (*envelope.Envelope, error) {
-	loaded, err := loader.Load(slices.Clone(stored))
+	loaded, err := loader.LoadCopy(stored)
 	if err == nil {
 		err = loaded.Check(whole)
 	}

@@ -63,7 +63,7 @@ type Peer struct {
 	greeted bool
 	loader  envelope.Loader
 	// split is the start of an item whose end has not arrived.
-	split, spare, output []byte
+	split, output []byte
 
 	forwarders    map[uint32]*Forwarder
 	lastForwarder uint32
@@ -167,13 +167,10 @@ func (peer *Peer) serve() (err error) {
 				return err
 			}
 		}
-		data, ended := peer.pipe.Read(peer.spare)
-		if err := cmp.Or(peer.receive(data), ended); err != nil {
-			peer.client.Run()
+		err := peer.pipe.Read(peer.receive)
+		if peer.client.Run(); err != nil {
 			return err
 		}
-		peer.spare = kept(data)
-		peer.client.Run()
 		peer.report()
 		peer.forward()
 		peer.flush()

@@ -32,14 +32,22 @@ const (
 type receipt struct {
 	sequence uint64
 	mark     core.Mark
-	// stored says that the store has a record for this place in the ring, if only an older one.
+	// stored says that the store may have a record for this place in the ring, if only an older one.
 	stored bool
+	// held is false for an empty place.
+	held bool
 }
+
+// pageReceipts lets a quiet forwarder keep only a small part of its ring.
+const pageReceipts = 64
 
 // ledger is the receipts of one forwarder. It belongs to the inlet that has it.
 type ledger struct {
-	key  string
-	ring map[uint64]receipt
+	key   string
+	pages [ringReceipts / pageReceipts]*[pageReceipts]receipt
+	count int
+	// spare is memory for the records of the next receipts.
+	spare []receiptRecord
 	// The lock of the receipts guards these.
 	owner, successor *Inlet
 }
@@ -67,14 +75,14 @@ func (all *receipts) load(broker *core.Broker) error {
 		if version != receiptVersion || in.failed || len(key) <= ledgerKeyBytes {
 			return fmt.Errorf("a link's stored receipt is not in format version %d", receiptVersion)
 		}
-		all.ledger(key[:ledgerKeyBytes]).ring[found.sequence%ringReceipts] = found
+		all.ledger(key[:ledgerKeyBytes]).add(found)
 		return nil
 	})
 }
 
 func (all *receipts) ledger(key string) *ledger {
 	if all.ledgers[key] == nil {
-		all.ledgers[key] = &ledger{key: key, ring: map[uint64]receipt{}}
+		all.ledgers[key] = &ledger{key: key}
 		all.perUser[key[:userKeyBytes]]++
 	}
 	return all.ledgers[key]
@@ -115,7 +123,7 @@ func (all *receipts) leave(inlet *Inlet) {
 	case left.successor != nil:
 		left.owner, left.successor = left.successor, nil
 		left.owner.peer.client.Post(left.owner.start)
-	case len(left.ring) > 0:
+	case left.count > 0:
 		left.owner = nil
 	default:
 		left.owner = nil
@@ -132,33 +140,59 @@ func (kept *ledger) recordKey(sequence uint64) string {
 	return string(strconv.AppendUint(append(room[:0], kept.key...), sequence%ringReceipts, 36))
 }
 
+type receiptRecord struct {
+	records [1]store.Record
+	value   [32]byte
+}
+
 func (kept *ledger) records(one receipt) []store.Record {
-	both := new(struct {
-		records [1]store.Record
-		value   [32]byte
-	})
-	value := appendMark(appendNumbers(both.value[:0], receiptVersion, one.sequence), one.mark)
-	both.records[0] = store.Record{Space: store.LinkSpace, Key: kept.recordKey(one.sequence), Value: value}
-	return both.records[:]
+	if len(kept.spare) == 0 {
+		kept.spare = make([]receiptRecord, 16)
+	}
+	made := &kept.spare[0]
+	kept.spare = kept.spare[1:]
+	value := appendMark(appendNumbers(made.value[:0], receiptVersion, one.sequence), one.mark)
+	made.records[0] = store.Record{Space: store.LinkSpace, Key: kept.recordKey(one.sequence), Value: value}
+	return made.records[:]
 }
 
 func (kept *ledger) add(one receipt) {
-	place := one.sequence % ringReceipts
-	one.stored = one.stored || kept.ring[place].stored
-	kept.ring[place] = one
+	page := &kept.pages[one.sequence%ringReceipts/pageReceipts]
+	if *page == nil {
+		*page = new([pageReceipts]receipt)
+	}
+	place := &(*page)[one.sequence%pageReceipts]
+	if !place.held {
+		kept.count++
+	}
+	one.stored, one.held = one.stored || place.stored, true
+	*place = one
+}
+
+func (kept *ledger) all(yield func(*receipt) bool) {
+	for _, page := range kept.pages {
+		for index := 0; page != nil && index < pageReceipts; index++ {
+			if page[index].held && !yield(&page[index]) {
+				return
+			}
+		}
+	}
 }
 
 // release forgets the receipts below a sequence, and returns the records that say so.
 func (kept *ledger) release(below uint64) (deletions []store.Record) {
-	for place, one := range kept.ring {
-		if one.sequence < below {
-			if delete(kept.ring, place); one.stored {
-				deletions = append(deletions, store.Record{Space: store.LinkSpace, Key: kept.recordKey(place)})
-			}
+	for one := range kept.all {
+		if one.sequence >= below {
+			continue
 		}
+		if one.stored {
+			deletions = append(deletions, store.Record{Space: store.LinkSpace, Key: kept.recordKey(one.sequence)})
+		}
+		*one = receipt{}
+		kept.count--
 	}
-	if len(kept.ring) == 0 {
-		kept.ring = map[uint64]receipt{}
+	if kept.count == 0 {
+		clear(kept.pages[:])
 	}
 	return deletions
 }

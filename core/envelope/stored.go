@@ -86,7 +86,15 @@ type Loader struct {
 }
 
 // Load returns the envelope of a stored form, which keeps data.
-func (loader *Loader) Load(data []byte) (*Envelope, error) {
+func (loader *Loader) Load(data []byte) (*Envelope, error) { return loader.fill(new(Envelope), data) }
+
+// LoadCopy is Load for data that the caller goes on to reuse.
+func (loader *Loader) LoadCopy(data []byte) (*Envelope, error) {
+	envelope, room := allocate(len(data))
+	return loader.fill(envelope, room[:copy(room, data):len(data)])
+}
+
+func (loader *Loader) fill(envelope *Envelope, data []byte) (*Envelope, error) {
 	if len(data) < 4 {
 		return nil, errTruncated
 	}
@@ -95,12 +103,8 @@ func (loader *Loader) Load(data []byte) (*Envelope, error) {
 	}
 	codec, flags := CodecID(data[1]), data[2]
 	in := reader{rest: data[4:]}
-	envelope := &Envelope{
-		Durable:       flags&durableFlag != 0,
-		ClosesGroup:   flags&closesGroupFlag != 0,
-		UntypedIsText: flags&untypedIsTextFlag != 0,
-		Priority:      min(data[3], 9),
-	}
+	envelope.Durable, envelope.ClosesGroup = flags&durableFlag != 0, flags&closesGroupFlag != 0
+	envelope.UntypedIsText, envelope.Priority = flags&untypedIsTextFlag != 0, min(data[3], 9)
 	envelope.ID = in.unsigned()
 	envelope.ArrivedAt, envelope.ExpiresAt, envelope.DeliverAt = in.signed(), in.signed(), in.signed()
 	envelope.Address = reuse(&loader.address, in.bytes())
