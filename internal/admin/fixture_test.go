@@ -2,22 +2,19 @@ package admin_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store/filesystem"
 	"github.com/trivium-mq/trivium/internal/brokertest"
+	"github.com/trivium-mq/trivium/internal/leakcheck"
 	"github.com/trivium-mq/trivium/internal/login/password"
 	"github.com/trivium-mq/trivium/internal/login/userfile"
 	"github.com/trivium-mq/trivium/protocols/amqp"
@@ -27,22 +24,7 @@ import (
 
 const patience = time.Minute
 
-// TestMain looks for leaked goroutines, with more patience than goleak has.
-func TestMain(m *testing.M) {
-	present := goleak.IgnoreCurrent()
-	status := m.Run()
-	for deadline := time.Now().Add(patience); status == 0; {
-		leak := goleak.Find(present)
-		if leak == nil {
-			break
-		}
-		if time.Now().After(deadline) {
-			fmt.Println(leak)
-			status = 1
-		}
-	}
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 // caller calls one broker's admin port, with the same headers each time.
 type caller struct {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,9 +12,7 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium/core"
-	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/report"
-	"github.com/trivium-mq/trivium/internal/archive"
 )
 
 const (
@@ -177,20 +174,4 @@ func (c *call) writeLine(line workView) error {
 		return err
 	}
 	return c.response.flush()
-}
-
-func backUp(c *call) error {
-	if err := c.permit(access.Manage); err != nil {
-		return err
-	}
-	err := archive.ErrNoJournal
-	if c.active.Backup != nil {
-		c.attach("trivium-" + time.Now().UTC().Format("20060102-150405") + ".backup")
-		c.auditStart()
-		err = c.active.Backup(c.ctx, c.response)
-	}
-	if errors.Is(err, archive.ErrNoJournal) {
-		return invalid("%v", err)
-	}
-	return err
 }

@@ -7,6 +7,7 @@
 package brokerxml
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +22,8 @@ import (
 
 // maxErrors keeps the report on a file that is wrong throughout to one screen.
 const maxErrors = 20
+
+const defaultJournalDirectory = "data/journal"
 
 // Result is what a broker.xml says.
 type Result struct {
@@ -83,20 +86,14 @@ func Read(name string, content []byte, environment func(string) (string, bool)) 
 // keepArtemisDefaults sets what existing clients rely on, where the file is silent.
 func (r *reader) keepArtemisDefaults(top target) {
 	config := &r.Config
-	if config.DataDirectory == "" {
-		config.DataDirectory = r.dataDirectory("data/journal")
-	}
-	if config.CriticalAnalyzerPolicy == "" {
-		config.CriticalAnalyzerPolicy = settings.AnalyzerLog
-	}
+	config.DataDirectory = cmp.Or(config.DataDirectory, r.dataDirectory(defaultJournalDirectory))
+	config.CriticalAnalyzerPolicy = cmp.Or(config.CriticalAnalyzerPolicy, settings.AnalyzerLog)
 	index := slices.IndexFunc(config.AddressSettings, func(setting settings.AddressSetting) bool { return setting.Match == "#" })
 	if index < 0 {
 		index, config.AddressSettings = len(config.AddressSettings), append(config.AddressSettings, settings.AddressSetting{Match: "#"})
 	}
 	all := &config.AddressSettings[index]
-	if all.DefaultAddressRoutingType == "" {
-		all.DefaultAddressRoutingType = settings.Multicast
-	}
+	all.DefaultAddressRoutingType = cmp.Or(all.DefaultAddressRoutingType, settings.Multicast)
 	if size := r.core.child("id-cache-size"); size != nil && all.IDCacheSize == nil {
 		r.set(top.item("address-settings", index), "id-cache-size", size)
 	}

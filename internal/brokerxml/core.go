@@ -1,8 +1,8 @@
 package brokerxml
 
 import (
+	"cmp"
 	"os"
-	"path/filepath"
 	"strings"
 )
 
@@ -93,11 +93,8 @@ var (
 
 // requireJournalDirectory is how operators guard against a disk that is not mounted.
 func requireJournalDirectory(r *reader, _ target, e *element) {
-	journal := r.core.value("journal-directory")
-	if journal == "" {
-		journal = "data/journal"
-	}
-	if _, err := os.Stat(filepath.Dir(r.dataDirectory(journal))); err != nil && !r.truth(e, true) {
+	journal := cmp.Or(r.core.value("journal-directory"), defaultJournalDirectory)
+	if _, err := os.Stat(resolve(journal, r.home)); err != nil && !r.truth(e, true) {
 		r.fail(e, "is false, and %w; mount or create the directory", err)
 	}
 }

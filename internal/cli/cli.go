@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trivium-mq/trivium/internal/assembly"
-	"github.com/trivium-mq/trivium/internal/perf"
 )
 
 // The exit statuses, which docs/commands.md lists.
@@ -59,7 +58,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(runCommand(), whyCommand(), queueCommand(), sendCommand(), receiveCommand(), checkCommand())
-	root.AddCommand(clusterCommand(), dataCommand(), configCommand(), userCommand(), versionCommand(), perf.Command())
+	root.AddCommand(clusterCommand(), dataCommand(), configCommand(), userCommand(), versionCommand(), perfCommand())
 	return root
 }
 

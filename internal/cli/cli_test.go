@@ -20,9 +20,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-
 	"github.com/trivium-mq/trivium"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 )
@@ -120,7 +117,7 @@ func TestVersion(t *testing.T) {
 	}
 }
 
-func TestDefaultsAndFlagsAreAsTheManualSays(t *testing.T) {
+func TestDefaultsAreAsTheManualSays(t *testing.T) {
 	config, err := runFlags{}.apply(trivium.Config{})
 	must(t, err)
 	if config.CriticalAnalyzerPolicy != trivium.AnalyzerHalt || len(config.Acceptors) != 4 {
@@ -130,13 +127,6 @@ func TestDefaultsAndFlagsAreAsTheManualSays(t *testing.T) {
 	for _, acceptor := range config.Acceptors {
 		mentions = append(mentions, acceptor.URL)
 	}
-	eachCommand(rootCommand(), func(command *cobra.Command) {
-		// These three have pages of their own.
-		if path := command.CommandPath(); !regexp.MustCompile(`^trivium (user|config|perf) ?`).MatchString(path) && command.Runnable() {
-			mentions = append(mentions, path)
-			command.Flags().VisitAll(func(flag *pflag.Flag) { mentions = append(mentions, "`--"+flag.Name) })
-		}
-	})
 	manual, err := os.ReadFile("../../docs/commands.md")
 	must(t, err)
 	for _, mention := range mentions {

@@ -62,13 +62,6 @@ func statCommand() *cobra.Command {
 	return command
 }
 
-func age(count int64, seconds float64) string {
-	if count == 0 {
-		return "-"
-	}
-	return duration(seconds)
-}
-
 func printQueues(out *printer, queues []report.Queue) {
 	rows := [][]string{{"NAME", "ADDRESS", "TYPE", "MESSAGES", "READY", "UNACKED", "SCHEDULED", "CONSUMERS", "ADDED", "ACKED", "SIZE", "OLDEST"}}
 	for _, queue := range queues {

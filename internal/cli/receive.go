@@ -46,6 +46,7 @@ bytes, with a line end after each message unless --count is 1.`,
 	command.Flags().DurationVar(&given.wait, "wait", 5*time.Second, "how long to wait for each message")
 	command.Flags().DurationVar(&given.lease, "lease", time.Minute, "how long writing a message may take before the queue takes it back")
 	command.Flags().StringVar(&given.filter, "filter", "", "only the messages that match this `SELECTOR`")
+	command.PreRunE = refuseEmptyFilter
 	return command
 }
 
@@ -193,7 +194,7 @@ func messageFields(header http.Header) map[string]any {
 	}
 	text("address", "Trivium-Address")
 	text("createdAt", "Trivium-Created")
-	text("contentType", "Content-Type")
+	fields["contentType"] = header.Get("Content-Type")
 	for field, name := range map[string]string{
 		"durable": "Trivium-Durable", "priority": "Trivium-Priority", "attempts": "Trivium-Attempts",
 		"groupSequence": "Trivium-Group-Sequence", "properties": "Trivium-Properties",

@@ -22,6 +22,7 @@ import (
 	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 	"github.com/trivium-mq/trivium/internal/certificates/certificatetest"
+	"github.com/trivium-mq/trivium/internal/freeport"
 	"github.com/trivium-mq/trivium/internal/login/password"
 	"github.com/trivium-mq/trivium/internal/login/userfile"
 )
@@ -88,7 +89,8 @@ func TestAQueueFromCreationToDeletion(t *testing.T) {
 	for _, amount := range []string{"amount=5", "amount=50"} {
 		sh.run("send", "events", "paid", "--typed-property", amount)
 	}
-	sh.expect(0, `^Sent 3 messages to orders`, "send", "orders", "pizza", "--count", "3", "--property", "region=süd", "--group", "a b/ü", "--priority", "7")
+	sh.expect(0, `^Sent 3 messages to orders`, "send", "orders", "pizza", "--count", "3", "--property", "region=süd", "--group", "a b/ü", "--priority", "7",
+		"--content-type", "text/plain; share=100%")
 	sh.expect(0, `\norders +orders +anycast +3 .*\naudit +events +multicast +1 `, "queue", "stat", "--sort", "messages")
 	sh.expect(0, `(?s)^ID .* pizza\n.* pizza\nThere may be more`, "queue", "browse", "orders", "--limit", "2")
 	sh.expect(0, `(?s)group +a b/ü\n.*priority +7\n.*property region +süd\n +body +pizza`, "queue", "browse", "orders", "--full")
@@ -103,7 +105,7 @@ func TestAQueueFromCreationToDeletion(t *testing.T) {
 	sh.expect(exitNotFound, `did you mean "orders"\?`, "why", "Order")
 	sh.expect(exitFindings, `no message came`, "receive", "orders", "--wait", "0s")
 	sh.run("queue", "resume", "orders")
-	sh.expect(0, `"body":"pizza".*"group":"a b/ü".*"priority":7,"properties":{"region":"s\\u00fcd"}`, "receive", "orders", "--json", "--wait", "1m")
+	sh.expect(0, `"body":"pizza".*"contentType":"text/plain; share=100%".*"group":"a b/ü".*"priority":7,"properties":{"region":"s\\u00fcd"}`, "receive", "orders", "--json", "--wait", "1m")
 
 	id := decoded[browsed](t, sh.run("queue", "browse", "orders", "--json", "--limit", "1")).ID
 	sh.expect(0, `^pizza$`, "queue", "browse", "orders", "--body", id)
@@ -113,6 +115,7 @@ func TestAQueueFromCreationToDeletion(t *testing.T) {
 	for _, widening := range []string{"--filter=", "--id=", "--limit=0"} {
 		sh.expect(exitUsage, `empty|above zero`, "queue", "purge", "orders", widening)
 	}
+	sh.expect(exitUsage, `--filter is empty`, "receive", "orders", "--filter=")
 	sh.expect(0, `"matched":1,`, "queue", "purge", "orders", "--json")
 	sh.expect(exitFailure, `in use`, "queue", "delete", "audit")
 	sh.run("queue", "delete", "audit", "--force")
@@ -269,13 +272,6 @@ func TestWhatIsNoBrokerIsExplained(t *testing.T) {
 		t.Errorf("a failed backup left %v", left)
 	}
 
-	// A socket that is bound and does not listen refuses connections, and keeps its port.
-	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
-	must(t, err)
-	defer syscall.Close(socket)
-	must(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
-	bound, err := syscall.Getsockname(socket)
-	must(t, err)
-	sh.admin = fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
+	sh.admin = freeport.Address(t)
 	sh.expect(exitUnreachable, `^trivium: no broker answers at http://`+sh.admin+`.*TRIVIUM_ADMIN\n$`, "why", "q")
 }

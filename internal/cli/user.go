@@ -74,11 +74,10 @@ func (place *userPlace) removeCommand() *cobra.Command {
 	}
 }
 
-// listedUser has no hash, only its kind.
 type listedUser struct {
 	Name         string   `json:"name"`
 	Roles        []string `json:"roles"`
-	Hash         string   `json:"hash"`
+	HashScheme   string   `json:"hashScheme"`
 	Certificates []string `json:"certificates"`
 }
 
@@ -102,7 +101,7 @@ func (place *userPlace) listCommand() *cobra.Command {
 			for index, user := range users {
 				listed[index] = listedUser{Name: user.Name, Roles: append([]string{}, user.Roles...), Certificates: append([]string{}, user.Certificates...)}
 				if hash, err := password.Parse(user.Password); err == nil {
-					listed[index].Hash = hash.Scheme
+					listed[index].HashScheme = hash.Scheme
 				}
 			}
 			out := newPrinter(command)
@@ -111,7 +110,7 @@ func (place *userPlace) listCommand() *cobra.Command {
 			}
 			rows := [][]string{{"NAME", "ROLES", "PASSWORD", "CERTIFICATES"}}
 			for _, user := range listed {
-				rows = append(rows, []string{user.Name, cmp.Or(strings.Join(user.Roles, ","), "-"), cmp.Or(user.Hash, "-"), cmp.Or(strings.Join(user.Certificates, "; "), "-")})
+				rows = append(rows, []string{user.Name, cmp.Or(strings.Join(user.Roles, ","), "-"), cmp.Or(user.HashScheme, "-"), cmp.Or(strings.Join(user.Certificates, "; "), "-")})
 			}
 			out.table(rows)
 			return nil

@@ -18,10 +18,10 @@ import (
 )
 
 type userAddition struct {
-	roles, certificates         []string
-	passwordFile                string
-	fromInput, generate, update bool
-	cost                        hashCost
+	roles, certificates []string
+	passwordFile        string
+	generate, update    bool
+	cost                hashCost
 }
 
 func (place *userPlace) addCommand() *cobra.Command {
@@ -35,7 +35,7 @@ it or the user logs in with a certificate.`,
   trivium user add pump-7 --role devices --generate
   trivium user add pump-8 --role devices --certificate CN=pump-8,O=Acme
   trivium user add alice --update`,
-		Args: cobra.ExactArgs(1),
+		Args: named,
 		RunE: func(command *cobra.Command, names []string) error {
 			path, err := place.path()
 			if err != nil {
@@ -47,12 +47,11 @@ it or the user logs in with a certificate.`,
 	flags := command.Flags()
 	flags.StringSliceVar(&addition.roles, "role", nil, "give the user this `ROLE`; may be repeated")
 	flags.StringArrayVar(&addition.certificates, "certificate", nil, "log in a client certificate with this `SUBJECT` as the user; may be repeated")
-	flags.BoolVar(&addition.fromInput, "password-stdin", false, "read the password from standard input")
 	flags.StringVar(&addition.passwordFile, "password-file", "", "read the password from this `FILE`")
 	flags.BoolVar(&addition.generate, "generate", false, "make a random password, and print it")
 	flags.Var(&addition.cost, "cost", "the hash's cost: high for a password that a person chose, low for a long random one (default high; low with --generate)")
 	flags.BoolVar(&addition.update, "update", false, "change an existing user: what the other flags give, or else the password")
-	command.MarkFlagsMutuallyExclusive("password-stdin", "password-file", "generate")
+	command.MarkFlagsMutuallyExclusive("password-file", "generate")
 	return command
 }
 
@@ -111,7 +110,7 @@ func (addition *userAddition) run(command *cobra.Command, path, name string) err
 
 func (addition *userAddition) setsPassword(command *cobra.Command) bool {
 	otherwise := command.Flags().Changed("certificate") || (addition.update && command.Flags().Changed("role"))
-	return addition.fromInput || addition.generate || addition.passwordFile != "" || !otherwise
+	return addition.generate || addition.passwordFile != "" || !otherwise
 }
 
 func (addition *userAddition) readPassword(command *cobra.Command) (string, error) {

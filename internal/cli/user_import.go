@@ -32,7 +32,7 @@ func (place *userPlace) importCommand() *cobra.Command {
   artemis    artemis-users.properties, with the artemis-roles.properties beside it
   mosquitto  a file from mosquitto_passwd
   csv        name, password, roles and certificate, or as a first line of those words says`,
-		Args: cobra.ExactArgs(1),
+		Args: named,
 		RunE: func(command *cobra.Command, files []string) error {
 			path, err := place.path()
 			if err != nil {

@@ -87,7 +87,7 @@ func TestUserAddUpdateListRemove(t *testing.T) {
 	desk.do("", "add", "valve", "--certificate", "CN=valve,O=Acme")
 	desk.refuse("belongs to both", "", "add", "thief", "--certificate", "O = Acme, CN = valve")
 	desk.do("", "rm", "pump")
-	want := `[{"name":"alice","roles":["a","b"],"hash":"pbkdf2-sha256","certificates":[]},{"name":"valve","roles":[],"hash":"","certificates":["CN=valve,O=Acme"]}]`
+	want := `[{"name":"alice","roles":["a","b"],"hashScheme":"pbkdf2-sha256","certificates":[]},{"name":"valve","roles":[],"hashScheme":"","certificates":["CN=valve,O=Acme"]}]`
 	if got := strings.Join(strings.Fields(desk.do("", "list", "--json")), ""); got != want {
 		t.Errorf("listed %s", got)
 	}

@@ -32,16 +32,23 @@ func (s *selection) addFlags(command *cobra.Command) {
 	flags.Int64Var(&s.Limit, "limit", 0, "at most `N` messages")
 	flags.Float64Var(&s.PerSecond, "rate", 0, "at most `N` messages a second")
 	flags.BoolVar(&s.Preview, "preview", false, "count the messages, and change nothing")
-	// A variable that a script left unset must not widen the choice to everything.
-	command.PreRunE = func(*cobra.Command, []string) error {
+	command.PreRunE = func(command *cobra.Command, arguments []string) error {
 		switch {
-		case flags.Changed("filter") && s.Filter == "", flags.Changed("id") && len(s.IDs) == 0:
-			return errors.New("--filter or --id is empty; leave it out to choose every message")
+		case flags.Changed("id") && len(s.IDs) == 0:
+			return errors.New("--id is empty; leave it out to choose every message")
 		case flags.Changed("limit") && s.Limit <= 0, flags.Changed("rate") && !(s.PerSecond > 0 && s.PerSecond <= math.MaxFloat64):
 			return errors.New("--limit and --rate must be above zero")
 		}
-		return nil
+		return refuseEmptyFilter(command, arguments)
 	}
+}
+
+// refuseEmptyFilter keeps a variable that a script left unset from choosing everything.
+func refuseEmptyFilter(command *cobra.Command, _ []string) error {
+	if filter := command.Flag("filter"); filter.Changed && filter.Value.String() == "" {
+		return errors.New("--filter is empty; leave it out to choose every message")
+	}
+	return nil
 }
 
 // work has the broker do something long, and follows its progress. After a failure

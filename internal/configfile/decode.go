@@ -163,7 +163,7 @@ func (d *decoder) mapping(node ast.Node, path string, target reflect.Value, set 
 			continue
 		}
 		set[key] = true
-		inner := strings.TrimPrefix(path+"."+key, ".")
+		inner := schema.Join(path, key)
 		d.file.places[inner] = d.file.line(lineOf(entry.Key()))
 		if err := d.decode(entry.Value(), inner, field); err != nil {
 			return err

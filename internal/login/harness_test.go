@@ -2,7 +2,6 @@ package login
 
 import (
 	"bytes"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -12,29 +11,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/leakcheck"
 	"github.com/trivium-mq/trivium/internal/login/userfile"
 )
 
-// TestMain looks for leaked goroutines, with more patience than goleak has.
-func TestMain(m *testing.M) {
-	present := goleak.IgnoreCurrent()
-	status := m.Run()
-	for deadline := time.Now().Add(time.Minute); status == 0; {
-		leak := goleak.Find(present)
-		if leak == nil {
-			break
-		}
-		if time.Now().After(deadline) {
-			fmt.Println(leak)
-			status = 1
-		}
-	}
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 func must(t *testing.T, err error) {
 	t.Helper()

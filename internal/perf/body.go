@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"time"
 )
@@ -61,7 +60,7 @@ func (b bodies) check(body []byte) (stamp, error) {
 		intended: time.Duration(binary.BigEndian.Uint64(body[16:])),
 	}
 	if !bytes.Equal(body[stampBytes:], b.rest(found)) {
-		return found, fmt.Errorf("message %d of producer %d arrived changed, with %d bytes of %d", found.sequence, found.producer, len(body), stampBytes+b.restBytes)
+		return found, lossf("message %d of producer %d arrived changed, with %d bytes of %d", found.sequence, found.producer, len(body), stampBytes+b.restBytes)
 	}
 	return found, nil
 }

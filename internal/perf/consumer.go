@@ -1,7 +1,6 @@
 package perf
 
 import (
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -56,7 +55,7 @@ func (c *consumer) consume() error {
 		}
 		account := &c.from[found.producer]
 		if found.sequence < account.next || seesAll && found.sequence > account.next {
-			return fmt.Errorf("lost, repeated or out of order: message %d of producer %d arrived in place of %d", found.sequence, found.producer, account.next)
+			return lossf("lost, repeated or out of order: message %d of producer %d arrived in place of %d", found.sequence, found.producer, account.next)
 		}
 		if c.latency != nil {
 			c.latency.add(time.Since(r.start) - found.intended)

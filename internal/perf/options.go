@@ -77,7 +77,8 @@ func (result Result) PerSecond() float64 {
 	return float64(result.Messages()) / result.Elapsed.Seconds()
 }
 
-func (options *Options) check() error {
+// Check says what is wrong with the options, if anything.
+func (options *Options) Check() error {
 	switch {
 	case min(options.Producers, options.Consumers) < 0 || max(options.Producers, options.Consumers) > maxClients ||
 		options.Producers+options.Consumers == 0 || options.Producers*options.Consumers > maxPairs:

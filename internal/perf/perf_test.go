@@ -3,6 +3,7 @@ package perf
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"slices"
@@ -82,40 +83,6 @@ func TestStreamedBodies(t *testing.T) {
 	}
 }
 
-func perf(t *testing.T, arguments ...string) (string, error) {
-	t.Helper()
-	var output strings.Builder
-	command := Command()
-	command.SetArgs(arguments)
-	command.SetOut(&output)
-	command.SetErr(io.Discard)
-	err := command.ExecuteContext(t.Context())
-	return output.String(), err
-}
-
-func TestCommand(t *testing.T) {
-	address := startBroker(t)
-	for _, step := range []struct{ arguments, want string }{
-		{"amqp://A --count 200 --producers 3 --consumers 3 --durable", "sent 200 and received 200 "},
-		{"mqtt://user:password@A --receive-url stomp://A --rate 1000 --count 20", "latency: p50 "},
-		{"stomp://A --duration 50ms", "messages/s"},
-		{"stomp://A --destination kept --consumers 0 --count 50", "sent 50 and received 0 "},
-		{"amqp://A --destination kept --producers 0 --count 50", "sent 0 and received 50 "},
-	} {
-		if output, err := perf(t, strings.Fields(strings.ReplaceAll(step.arguments, "A", address))...); err != nil || !strings.Contains(output, step.want) {
-			t.Errorf("%s: %q, %v", step.arguments, output, err)
-		}
-	}
-	for arguments, want := range map[string]string{
-		"tcp://A": "a URL must be", "amqp://A --size 3": "the size is 3", "amqp://A --window 0": "the window", "amqp://A --rate NaN": "the rate",
-		"amqp://A --producers 0": "needs a count", "amqp://A --consumers 20000": "at most 10000", "amqp://A --send-to a.#": "detached",
-	} {
-		if _, err := perf(t, strings.Fields(strings.ReplaceAll(arguments, "A", address))...); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s gave %v, want %q", arguments, err, want)
-		}
-	}
-}
-
 // faultyBroker is an MQTT broker at QoS 0 that gathers ten small publications, lets
 // fault change the list, and deals the result out to its subscribers in turn.
 func faultyBroker(t *testing.T, fault func([][]byte) [][]byte) string {
@@ -191,8 +158,12 @@ func TestEachFaultOfABrokerIsCaught(t *testing.T) {
 			if test.want == "lost or stalled" {
 				options.StallTimeout = 50 * time.Millisecond
 			}
-			if _, err := Run(t.Context(), options); (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
+			_, err := Run(t.Context(), options)
+			if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
 				t.Fatalf("got %v, want %q", err, test.want)
+			}
+			if err != nil && !errors.Is(err, errForeign) && !errors.As(err, new(LossError)) {
+				t.Errorf("%v does not count as a loss", err)
 			}
 		})
 	}

@@ -26,9 +26,14 @@ type run struct {
 	fail context.CancelCauseFunc
 }
 
-// Run makes one run. It fails if a message is lost, repeated, changed or out of order.
+// LossError says that a message was lost, repeated, changed or out of order.
+type LossError struct{ error }
+
+func lossf(format string, arguments ...any) error { return LossError{fmt.Errorf(format, arguments...)} }
+
+// Run makes one run.
 func Run(ctx context.Context, options Options) (Result, error) {
-	if err := options.check(); err != nil {
+	if err := options.Check(); err != nil {
 		return Result{}, err
 	}
 	options.Progress = cmp.Or(options.Progress, new(Progress))
@@ -142,7 +147,7 @@ func (r *run) supervise(ctx context.Context, sent <-chan struct{}) error {
 			if now := counts.Sent.Load() + counts.Confirmed.Load() + counts.Received.Load(); now != before {
 				before, moved = now, time.Now()
 			} else if time.Since(moved) >= timeout {
-				return fmt.Errorf("lost or stalled: nothing moved for %s, with %d sent, %d confirmed and %d of %d received",
+				return lossf("lost or stalled: nothing moved for %s, with %d sent, %d confirmed and %d of %d received",
 					timeout, counts.Sent.Load(), counts.Confirmed.Load(), counts.Received.Load(), r.due())
 			}
 		}
@@ -164,7 +169,7 @@ func (r *run) summarize(result Result, err error) (Result, error) {
 		}
 	}
 	if err == nil && r.Producers > 0 && balance != 0 {
-		err = fmt.Errorf("some messages were repeated or lost: %d deliveries of %d arrived, and they are not the ones sent", result.Received, r.due())
+		err = lossf("some messages were repeated or lost: %d deliveries of %d arrived, and they are not the ones sent", result.Received, r.due())
 	}
 	return result, err
 }

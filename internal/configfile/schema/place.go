@@ -6,7 +6,7 @@ import (
 	"os"
 )
 
-// MaxFileBytes bounds a configuration, together with all that it includes.
+// MaxFileBytes bounds each file of a configuration.
 const MaxFileBytes = 2 << 20
 
 // ReadFile reads at most one byte past MaxFileBytes.
