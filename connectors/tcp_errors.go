@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/Azure/go-amqp"
+
+	"github.com/trivium-mq/trivium/internal/clientcheck"
 )
 
 var conditions = map[amqp.ErrCond]error{
@@ -25,28 +27,19 @@ var conditions = map[amqp.ErrCond]error{
 	amqp.ErrCondConnectionForced:      ErrDisconnected,
 }
 
-// refusal has the broker's text and the API's identity.
-type refusal struct {
-	text string
-	kind error
-}
-
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
-
 // fromAMQP keeps go-amqp's types out of the API.
 func fromAMQP(err error) error {
 	if err == nil {
 		return nil
 	}
 	if broken(err) {
-		return refusal{"the connection to the broker broke: " + err.Error(), ErrDisconnected}
+		return clientcheck.Refusal("the connection to the broker broke: "+err.Error(), ErrDisconnected)
 	}
 	if remote, refused := errors.AsType[*amqp.Error](err); refused {
-		return refusal{cmp.Or(remote.Description, string(remote.Condition)), cmp.Or(conditions[remote.Condition], ErrClosed)}
+		return clientcheck.Refusal(cmp.Or(remote.Description, string(remote.Condition)), cmp.Or(conditions[remote.Condition], ErrClosed))
 	}
 	if _, detached := errors.AsType[*amqp.LinkError](err); detached {
-		return refusal{err.Error(), ErrClosed}
+		return clientcheck.Refusal(err.Error(), ErrClosed)
 	}
 	return err
 }
@@ -65,11 +58,11 @@ func handshakeError(err error) error {
 		return fromAMQP(remote)
 	// go-amqp has no type for a failed login. Outcome 1 means wrong credentials.
 	case strings.Contains(err.Error(), "auth failed with code 0x1"):
-		return refusal{"the broker refused the login", ErrForbidden}
+		return clientcheck.Refusal("the broker refused the login", ErrForbidden)
 	case strings.Contains(err.Error(), "auth failed with code 0x4"):
-		return refusal{"the broker has too many logins to judge; try again later", ErrFull}
+		return clientcheck.Refusal("the broker has too many logins to judge; try again later", ErrFull)
 	}
-	return refusal{"the AMQP handshake failed: " + err.Error(), ErrDisconnected}
+	return clientcheck.Refusal("the AMQP handshake failed: "+err.Error(), ErrDisconnected)
 }
 
 func invalid(err error) error {

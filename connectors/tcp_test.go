@@ -2,11 +2,8 @@ package connectors_test
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"net"
 	"os"
@@ -17,18 +14,14 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/certificates/certificatetest"
+	"github.com/trivium-mq/trivium/internal/leakcheck"
 )
 
-func TestMain(m *testing.M) {
-	// Importing gnet starts goroutines of its own.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*poolCommon).purgeStaleWorkers"),
-		goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*poolCommon).ticktock"))
-}
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 func TestReconnectionRestoresTheReceivers(t *testing.T) {
 	h := start(t, settings.Config{}, true)
@@ -117,18 +110,12 @@ func TestTLS(t *testing.T) {
 
 func selfSigned(t *testing.T) (settings.Acceptor, *x509.CertPool) {
 	t.Helper()
-	public, private, keyErr := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	certificate, certificateErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	key, encodingErr := x509.MarshalPKCS8PrivateKey(private)
-	both := slices.Concat(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+	pair := certificatetest.NewAuthority("broker")
 	file := filepath.Join(t.TempDir(), "broker.pem")
-	if err := errors.Join(keyErr, certificateErr, encodingErr, os.WriteFile(file, both, 0o600)); err != nil {
+	if err := os.WriteFile(file, slices.Concat(pair.CertificatePEM, pair.KeyPEM), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	trusted := x509.NewCertPool()
-	trusted.AppendCertsFromPEM(both)
-	return settings.Acceptor{URL: "tls://127.0.0.1:0", TLS: settings.TLS{CertificateFile: file, KeyFile: file}}, trusted
+	return settings.Acceptor{URL: "tls://127.0.0.1:0", TLS: settings.TLS{CertificateFile: file, KeyFile: file}}, pair.Client(nil).RootCAs
 }
 
 func TestAClientDoesNotLinkTheBroker(t *testing.T) {

@@ -135,3 +135,14 @@ func checkDestination(destination message.Destination) error {
 func Reason(reason string) string {
 	return strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
 }
+
+// Refusal returns an error with the broker's text and the identity of one of the API's errors.
+func Refusal(text string, kind error) error { return refusal{text, kind} }
+
+type refusal struct {
+	text string
+	kind error
+}
+
+func (r refusal) Error() string { return r.text }
+func (r refusal) Unwrap() error { return r.kind }

@@ -17,6 +17,7 @@ import (
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/access"
+	"github.com/trivium-mq/trivium/internal/clientcheck"
 	"github.com/trivium-mq/trivium/internal/sealed"
 )
 
@@ -111,22 +112,13 @@ var publicErrors = []struct{ core, public error }{
 	{core.ErrStopped, connectors.ErrClosed},
 }
 
-// refusal has the core's text and the public API's identity.
-type refusal struct {
-	text string
-	kind error
-}
-
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
-
 func publicError(err error) error {
 	if err == nil {
 		return nil
 	}
 	for _, pair := range publicErrors {
 		if errors.Is(err, pair.core) {
-			return refusal{err.Error(), pair.public}
+			return clientcheck.Refusal(err.Error(), pair.public)
 		}
 	}
 	return err

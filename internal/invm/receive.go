@@ -13,6 +13,7 @@ import (
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/internal/clientcheck"
 	"github.com/trivium-mq/trivium/internal/sealed"
+	"github.com/trivium-mq/trivium/protocols/convert"
 )
 
 var errReceiverClosed = fmt.Errorf("the receiver is %w", connectors.ErrClosed)
@@ -41,7 +42,9 @@ func (c *connection) OpenReceiver(ctx context.Context, from message.Destination,
 		Browse: options.Browse, ManualCredit: options.Browse, Window: checked.Window(),
 	}}
 	if options.Subscription != "" {
-		opened.source.Subscription = subscriptionName(c.clientID, options)
+		opened.source.Subscription = convert.Subscription{
+			ClientID: c.clientID, Name: options.Subscription, Durable: options.Durable, Global: c.clientID == "",
+		}.Queue()
 	}
 	if options.Durable {
 		opened.source.Lifetime = core.Durable

@@ -134,28 +134,9 @@ func (layout *layout) openPlain(into *message.Message, body *io.SectionReader) (
 		}
 	}
 	if into.Stream = open(); layout.claimsText(into.ContentType) {
-		into.Text, err = isUTF8(open())
+		into.Text, err = convert.IsUTF8(open())
 	}
 	return err
-}
-
-func isUTF8(content io.Reader) (bool, error) {
-	buffer := make([]byte, 32<<10)
-	for kept := 0; ; {
-		count, err := io.ReadFull(content, buffer[kept:])
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return utf8.Valid(buffer[:kept+count]), nil
-		}
-		// The last character may be cut, so it waits for the next round.
-		last := len(buffer) - 1
-		for last > len(buffer)-utf8.UTFMax && !utf8.RuneStart(buffer[last]) {
-			last--
-		}
-		if err != nil || !utf8.Valid(buffer[:last]) {
-			return false, err
-		}
-		kept = copy(buffer, buffer[last:])
-	}
 }
 
 // dataReader reads the content of a run of data sections.

@@ -29,9 +29,7 @@ func (session *dialed) offerPlainLink() {
 	if plain.Inbound {
 		request.Role, request.Source.DefaultOutcome = wire.Receiver, released
 		if plain.Filter != "" {
-			request.Source.Filters = wire.Map{{
-				Key: wire.Symbol("jms-selector"), Value: wire.Described{Descriptor: uint64(wire.SelectorFilter), Value: plain.Filter},
-			}}
+			request.Source.Filters = wire.Map{selectorFilter(plain.Filter)}
 		}
 	}
 	session.engine.Begin().Attach(request, unanswered{connection: session.connection})

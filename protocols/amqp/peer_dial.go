@@ -49,12 +49,11 @@ func (events *dialEvents) SASLReceived(frame *wire.SASL) {
 	session, dial := (*dialed)(events), &events.dial
 	switch {
 	case frame.Kind == wire.SASLMechanisms:
-		const external wire.Symbol = "EXTERNAL"
 		mechanism, response := mechanismAnonymous, []byte{}
 		if dial.User != "" || dial.Password != "" {
 			mechanism, response = mechanismPlain, []byte("\x00"+dial.User+"\x00"+dial.Password)
-		} else if dial.HasCertificate && slices.Contains(frame.Mechanisms, external) {
-			mechanism = external
+		} else if dial.HasCertificate && slices.Contains(frame.Mechanisms, mechanismExternal) {
+			mechanism = mechanismExternal
 		}
 		if !slices.Contains(frame.Mechanisms, mechanism) {
 			session.fail(fmt.Errorf("the other broker offers the logins %.40q and not %s; check user and password", frame.Mechanisms[:min(len(frame.Mechanisms), 8)], mechanism))

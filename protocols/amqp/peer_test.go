@@ -11,7 +11,7 @@ import (
 
 	goamqp "github.com/Azure/go-amqp"
 
-	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
@@ -46,13 +46,13 @@ func equal[Value comparable](t testing.TB, what string, got, want Value) {
 	}
 }
 
-func queueStatus(broker *brokertest.Broker, name string) (core.QueueStatus, bool) {
+func queueStatus(broker *brokertest.Broker, name string) (report.Queue, bool) {
 	for _, queue := range broker.Core.Queues() {
 		if queue.Name == name {
 			return queue, true
 		}
 	}
-	return core.QueueStatus{}, false
+	return report.Queue{}, false
 }
 
 func awaitMessages(t *testing.T, broker *brokertest.Broker, name string, count int) {

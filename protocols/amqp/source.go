@@ -10,6 +10,7 @@ import (
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
+	"github.com/trivium-mq/trivium/protocols/convert"
 )
 
 const (
@@ -95,16 +96,14 @@ func readFilters(terminus *wire.Terminus, source *core.Source) error {
 	return nil
 }
 
+func selectorFilter(selector string) wire.Pair {
+	return wire.Pair{Key: wire.Symbol("jms-selector"), Value: wire.Described{Descriptor: uint64(wire.SelectorFilter), Value: selector}}
+}
+
 func isNoLocal(pair wire.Pair) bool {
 	filter, _ := pair.Value.(wire.Described)
 	return filter.Code() == wire.NoLocalFilter
 }
-
-// The escapes keep the names of different owners apart, and clear of "::".
-var (
-	containerEscapes    = strings.NewReplacer(`\`, `\\`, `.`, `\.`, `::`, `\:\:`)
-	subscriptionEscapes = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
-)
 
 // subscriptionName returns Artemis's name for a subscription's queue.
 func subscriptionName(containerID, linkName string, capabilities []wire.Symbol, durable bool) string {
@@ -113,14 +112,8 @@ func subscriptionName(containerID, linkName string, capabilities []wire.Symbol, 
 		// JMS numbers the links of one subscription after a bar.
 		linkName, _, _ = strings.Cut(linkName, "|")
 	}
-	name := subscriptionEscapes.Replace(linkName)
-	if !durable {
-		name += ":shared-volatile"
-	}
-	if shared && slices.Contains(capabilities, capabilityGlobal) {
-		return name + ":global"
-	}
-	return containerEscapes.Replace(containerID) + "." + name
+	global := shared && slices.Contains(capabilities, capabilityGlobal)
+	return convert.Subscription{ClientID: containerID, Name: linkName, Durable: durable, Global: global}.Queue()
 }
 
 // recoverSource serves an attach with no source, which asks for the durable
@@ -143,9 +136,7 @@ func (link *link) recoverSource(request *wire.Attach) (core.Source, error) {
 		terminus.Capabilities = append(terminus.Capabilities, capabilityGlobal)
 	}
 	if source.Selector != "" {
-		terminus.Filters = append(terminus.Filters, wire.Pair{
-			Key: wire.Symbol("jms-selector"), Value: wire.Described{Descriptor: uint64(wire.SelectorFilter), Value: source.Selector},
-		})
+		terminus.Filters = append(terminus.Filters, selectorFilter(source.Selector))
 	}
 	if source.NoLocal {
 		terminus.Filters = append(terminus.Filters, wire.Pair{

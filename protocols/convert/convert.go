@@ -24,6 +24,9 @@ const (
 	DelayName     = "AMQ_SCHEDULED_DELAY"
 )
 
+// MaxUnixMilliseconds is the end of the year 9999. Times stop there, which keeps sums and conversions in range.
+const MaxUnixMilliseconds = 253_402_300_799_999
+
 // Textual reports whether a content type says that the body is text.
 func Textual(contentType string) bool {
 	mediaType, _, _ := strings.Cut(contentType, ";")

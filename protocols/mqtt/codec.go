@@ -68,8 +68,6 @@ const (
 type fieldReader struct{ seen uint16 }
 
 func (reader *fieldReader) read(name, value []byte) (found field, number int64) {
-	// Times stop in the year 9999, which keeps sums and conversions in range.
-	const maxMilliseconds = 253402300799999
 	var lowest, highest int64
 	switch string(name) {
 	case convert.GroupName:
@@ -83,11 +81,11 @@ func (reader *fieldReader) read(name, value []byte) (found field, number int64) 
 	case convert.GroupSequenceName:
 		found, lowest, highest = groupSequenceField, -1<<31, 1<<31-1
 	case convert.CreatedName:
-		found, lowest, highest = createdField, 1, maxMilliseconds
+		found, lowest, highest = createdField, 1, convert.MaxUnixMilliseconds
 	case convert.DeliverAtName:
-		found, lowest, highest = deliverAtField, 1, maxMilliseconds
+		found, lowest, highest = deliverAtField, 1, convert.MaxUnixMilliseconds
 	case convert.DelayName:
-		found, highest = delayField, maxMilliseconds
+		found, highest = delayField, convert.MaxUnixMilliseconds
 	}
 	if found == noField || len(value) == 0 || reader.saw(found) {
 		return noField, 0
@@ -174,33 +172,9 @@ func (codec) DecodeBody(into *message.Message, _, body []byte) {
 func (codec) OpenBody(into *message.Message, _ []byte, body *io.SectionReader) (err error) {
 	into.Stream, into.StreamBytes = body, body.Size()
 	if into.Text {
-		into.Text, err = isUTF8(io.NewSectionReader(body, 0, body.Size()))
+		into.Text, err = convert.IsUTF8(io.NewSectionReader(body, 0, body.Size()))
 	}
 	return err
-}
-
-// isUTF8 keeps a body that only claims to be text from reaching a client as a
-// string that it cannot decode.
-func isUTF8(body io.Reader) (bool, error) {
-	buffer := make([]byte, 64<<10)
-	for carried := 0; ; {
-		count, err := io.ReadFull(body, buffer[carried:])
-		if err == io.EOF || err == io.ErrUnexpectedEOF {
-			return utf8.Valid(buffer[:carried+count]), nil
-		}
-		if err != nil {
-			return false, err
-		}
-		// The last character may go on in the next block.
-		end := len(buffer) - 1
-		for end > len(buffer)-utf8.UTFMax && !utf8.RuneStart(buffer[end]) {
-			end--
-		}
-		if !utf8.Valid(buffer[:end]) {
-			return false, nil
-		}
-		carried = copy(buffer, buffer[end:])
-	}
 }
 
 func (codec) EncodeHead(from *message.Message) []byte {

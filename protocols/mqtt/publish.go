@@ -73,7 +73,7 @@ func (c *connection) framePublish(header packet.Header, start []byte) (size int,
 	case payloadBytes > maxRetainedPayloadBytes && header.Retain():
 		return 0, refusal(packet.PacketTooLarge, "a retained payload of %d bytes; the limit is %d", payloadBytes, maxRetainedPayloadBytes)
 	}
-	large := payloadBytes > options.MinLargeMessageBytes && options.MinLargeMessageBytes >= 0
+	large := payloadBytes > options.MinLargeMessageBytes
 	size = header.Remaining
 	if large && !header.Retain() {
 		size = offset

@@ -92,7 +92,7 @@ func decodeHeader(into *message.Message, name, value string) {
 		return
 	case createdHeader:
 		// Scripts also use this name for dates of their own, which stay properties.
-		if milliseconds, valid := parseNumber([]byte(value)); valid && 0 <= milliseconds && milliseconds <= maxUnixMilliseconds {
+		if milliseconds, valid := parseNumber([]byte(value)); valid && 0 <= milliseconds && milliseconds <= convert.MaxUnixMilliseconds {
 			if milliseconds != 0 {
 				into.Created = time.UnixMilli(milliseconds)
 			}

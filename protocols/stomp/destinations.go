@@ -210,14 +210,3 @@ func (known *destinations) intern(name []byte) string {
 	}
 	return text
 }
-
-// The first bare dot ends the client id, so no two clients share a queue. JMS
-// clients get the same names.
-var (
-	clientIDEscaper = strings.NewReplacer(`\`, `\\`, ".", `\.`, "::", `\:\:`)
-	durableEscaper  = strings.NewReplacer(`\`, `\\`, ":", `\:`)
-)
-
-func durableQueue(clientID, name string) string {
-	return clientIDEscaper.Replace(clientID) + "." + durableEscaper.Replace(name)
-}

@@ -2,13 +2,9 @@ package stomp
 
 import (
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
-	"unicode/utf8"
-
-	"pgregory.net/rapid"
 
 	"github.com/trivium-mq/trivium/core/settings"
 )
@@ -51,22 +47,6 @@ func TestAnUploadThatIsCutOffDeliversNothing(t *testing.T) {
 		c> SEND destination:q | whole
 		c< MESSAGE | whole
 	`)
-}
-
-func TestTextCheckAgreesWithOnePiece(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		parts := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "é", "€", "😀", "😀", "\xf0\x9f", "\x80", "\xed\xa0\x80"}), 0, 5).Draw(t, "parts")
-		body := []byte(strings.Join(parts, ""))
-		for size := 1; size <= 6; size++ {
-			var check textCheck
-			for piece := range slices.Chunk(body, size) {
-				check.write(piece)
-			}
-			if check.valid() != utf8.Valid(body) {
-				t.Fatalf("%q in pieces of %d: valid is %t", body, size, check.valid())
-			}
-		}
-	})
 }
 
 func TestBadHeadersAreRefusedBeforeALargeBody(t *testing.T) {

@@ -14,9 +14,7 @@ import (
 )
 
 const (
-	// maxUnixMilliseconds is the end of the year 9999. Later times mean that one.
-	maxUnixMilliseconds = 253_402_300_799_999
-	maxKeptHeadBytes    = 8 << 10
+	maxKeptHeadBytes = 8 << 10
 
 	// A send's tag is the number of the next answer, above this bit.
 	receiptTag = 1
@@ -29,9 +27,10 @@ type sending struct {
 	producer         *core.Producer
 	sends, confirmed uint64
 	head             []byte
-	// upload and uploadText belong to the large body that is arriving.
+	// upload is the large body that is arriving. uploadText spares reading it back
+	// from the disk before it can go out as a JMS TextMessage.
 	upload     *core.Upload
-	uploadText textCheck
+	uploadText convert.TextCheck
 }
 
 // sendHeaders holds the first header of each role, or nil.
@@ -45,10 +44,10 @@ func (session *session) send(request *frame.Frame) error {
 	if request.Large {
 		first := session.upload == nil
 		if first {
-			session.upload, session.uploadText = session.client.NewUpload(), textCheck{}
+			session.upload, session.uploadText = session.client.NewUpload(), convert.TextCheck{}
 		}
 		session.upload.Write(body)
-		session.uploadText.write(body)
+		session.uploadText.Add(body)
 		// The first piece goes on, so that bad headers are refused before the rest is stored.
 		if request.More && !first {
 			return nil
@@ -111,7 +110,7 @@ func (session *session) buildHead(request *frame.Frame, headers *sendHeaders) ([
 			return nil, err
 		}
 	}
-	if session.meansText(headers) && (!request.Large || session.uploadText.valid()) {
+	if session.meansText(headers) && (!request.Large || session.uploadText.Valid()) {
 		head[flagsOffset] |= textFlag
 	}
 	if headers.values[lengthHeader] != nil && session.transport.Options().ContentLengthDecides {
@@ -158,7 +157,7 @@ func (session *session) fillEnvelope(into *envelope.Envelope, headers *sendHeade
 		}
 		return value
 	}
-	moment := func(milliseconds int64) int64 { return min(max(milliseconds, 0), maxUnixMilliseconds) }
+	moment := func(milliseconds int64) int64 { return min(max(milliseconds, 0), convert.MaxUnixMilliseconds) }
 
 	into.Durable = isTrue(headers.values[persistentHeader])
 	into.Priority = uint8(min(max(number(priorityHeader, convert.PriorityName, message.DefaultPriority), 0), 9))

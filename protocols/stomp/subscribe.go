@@ -9,6 +9,7 @@ import (
 
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/protocols/convert"
 	"github.com/trivium-mq/trivium/protocols/stomp/frame"
 )
 
@@ -146,7 +147,7 @@ func (session *session) durableQueueOf(request *frame.Frame) (string, error) {
 	case session.clientID == "":
 		return "", errors.New("a durable subscription needs a client-id header on CONNECT")
 	}
-	return durableQueue(session.clientID, name), nil
+	return convert.Subscription{ClientID: session.clientID, Name: name, Durable: true}.Queue(), nil
 }
 
 func (session *session) add(added *subscription, source core.Source, from target, routingType []byte) (err error) {

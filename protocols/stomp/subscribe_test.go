@@ -201,9 +201,6 @@ func TestDurableSubscription(t *testing.T) {
 		c> UNSUBSCRIBE durable-subscription-name:all
 		c< ERROR
 	`)
-	if durableQueue("a.b", "c") == durableQueue("a", "b.c") || durableQueue(`a\`, ".b") == durableQueue(`a\.`, "b") {
-		t.Error("two clients would share a queue")
-	}
 }
 
 func TestBrowsing(t *testing.T) {

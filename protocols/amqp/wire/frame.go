@@ -74,7 +74,6 @@ func startFrame(buffer []byte, frameType byte, channel uint16, descriptor Descri
 }
 
 // EndFrame sets the size of the frame that runs from start to the buffer's end.
-// Only a transfer needs it, after its payload.
 func EndFrame(buffer []byte, start int) []byte {
 	binary.BigEndian.PutUint32(buffer[start:], uint32(len(buffer)-start))
 	return buffer

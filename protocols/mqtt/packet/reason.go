@@ -11,7 +11,6 @@ const (
 	UnspecifiedError        Reason = 0x80
 	MalformedPacket         Reason = 0x81
 	ProtocolError           Reason = 0x82
-	ImplementationSpecific  Reason = 0x83
 	UnsupportedVersion      Reason = 0x84
 	ClientIDInvalid         Reason = 0x85
 	BadUserOrPassword       Reason = 0x86
