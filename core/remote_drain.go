@@ -154,3 +154,23 @@ func (held *holders) forget(node string) (records []store.Record) {
 	}
 	return append(records, held.release(func(_ int, one holding) bool { return one.Node == node })...)
 }
+
+// salvageOrders empty a forwarding queue whose node has been removed.
+type salvageOrders struct{ to *destination }
+
+func (given salvageOrders) decide(*candidate) *destination { return given.to }
+
+func (salvageOrders) decided() {}
+
+// salvageable returns the parts that this node can take over. Those for the
+// subscribers of the node that is gone end with it.
+func salvageable(itinerary, addressName string) (trip journey, kept []part) {
+	trip, parts, _ := parseItinerary(itinerary, addressName)
+	for _, one := range parts {
+		if one.path = nil; one.kind != audiencePart {
+			kept = append(kept, one)
+		}
+	}
+	trip.moved = true
+	return trip, kept
+}

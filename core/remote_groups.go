@@ -186,10 +186,8 @@ func (given *staging) decide(offered *candidate) (to *destination) {
 	if !m.passed[slot] {
 		to = given.destinationOf(offered, slot)
 	}
-	if to == nil && m.passed == nil {
-		m.passed = map[int]bool{slot: true}
-	} else if to == nil {
-		m.passed[slot] = true
+	if to == nil {
+		put(&m.passed, slot, true)
 	}
 	return to
 }

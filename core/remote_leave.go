@@ -244,6 +244,45 @@ func (r *Remote) sendScheduled(q *queue, node string) (found bool, err error) {
 	})
 }
 
+// moveScheduled sends one batch of a leaving queue's scheduled messages on, with their
+// times, and reports whether there was any.
+func (r *Remote) moveScheduled(q *queue, destinationOf func(*envelope.Envelope) *destination) (found bool, err error) {
+	q.lock()
+	busy, spilled, count := q.schedule.promoting, q.hasSpilled, q.schedule.count
+	if count == 0 || busy {
+		q.unlock()
+		return busy, nil
+	}
+	q.schedule.promoting = true
+	q.unlock()
+	defer func() {
+		q.lock()
+		defer q.unlock()
+		if q.schedule.promoting = false; !q.deleted && q.schedule.count > 0 {
+			q.expectDue(q.now)
+		}
+	}()
+
+	entries, _, err := q.scan(store.Key{Rank: store.Priorities}, store.Key{Rank: never}, store.Limit{Count: maxMoveMessages, Bytes: maxMoveBytes}, spilled)
+	if err != nil {
+		return true, r.broker.storeError(err)
+	}
+	var taken []movingMessage
+	q.lock()
+	for _, one := range entries {
+		if one.content.flags&spilledFlag != 0 {
+			one.content.envelope.Large = q.bodies[one.key]
+		}
+		taken = append(taken, movingMessage{one.key, one.content, destinationOf(one.content.envelope)})
+	}
+	q.unlock()
+	moved, _, err := r.relocate(q, taken)
+	if err == nil {
+		q.forgetPromoted(entries[:moved])
+	}
+	return true, err
+}
+
 // MoveQueue is that of Cluster.
 func (r *Remote) MoveQueue(ctx context.Context, name, node string) error {
 	all := &r.broker.registry

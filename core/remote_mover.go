@@ -1,11 +1,8 @@
 package core
 
 import (
-	"math"
 	"time"
 
-	"github.com/trivium-mq/trivium/core/envelope"
-	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store"
 )
 
@@ -34,6 +31,10 @@ type mover struct {
 	passed map[int]bool
 	// blockedBy is the target that was full last time.
 	blockedBy *address
+	// strays are the slots with a message that should go elsewhere, and where to if its selector
+	// decides. used are those with one for a consumer here. Both count from the last restart.
+	strays map[int]string
+	used   map[int]bool
 	// asking says that the homes are being asked where some groups should go.
 	asking   bool
 	askPause time.Duration
@@ -64,7 +65,7 @@ type movingMessage struct {
 // restartMover has all messages looked at again. The caller holds the queue's lock, and dispatches.
 func (q *queue) restartMover() {
 	m := &q.remote.mover
-	m.revision, m.stalled, m.passed = m.revision+1, false, nil
+	m.revision, m.stalled, m.passed, m.strays, m.used = m.revision+1, false, nil, nil, nil
 	m.active, m.cursors, m.restartAt, m.restUntil = true, [store.Priorities]uint64{}, 0, 0
 }
 
@@ -109,6 +110,16 @@ func (q *queue) stirMover() {
 			return
 		}
 	}
+}
+
+// moverIsBehind reports that there are messages which it has yet to look at. The caller holds the queue's lock.
+func (q *queue) moverIsBehind() bool {
+	for current := range q.lanesByUrgency() {
+		if at, found := current.seek(q.remote.cursors[current.priority], current.next); found && (at.isReady() || at.isPaged()) {
+			return true
+		}
+	}
+	return false
 }
 
 func (q *queue) runMover() {
@@ -282,167 +293,4 @@ func (r *Remote) ordersFor(q *queue) orders {
 	default:
 		return r.redistributionOrders(q)
 	}
-}
-
-// redistribution moves messages that no consumer here takes.
-type redistribution struct {
-	remote *Remote
-	queue  *queue
-	local  *demand
-	// takers have consumers, and heir gets the rest from a leaving queue.
-	takers []taker
-	heir   *destination
-	fenced map[string]*destination
-	// sheds says that groups should go elsewhere, and strays are the slots that were met.
-	sheds  bool
-	strays map[int]bool
-}
-
-type taker struct {
-	demand *demand
-	to     *destination
-}
-
-func namedAt(path []string, name queueName, bounded bool) *destination {
-	return &destination{part{kind: namedPart, path: path, queue: name}, bounded}
-}
-
-func (r *Remote) redistributes(q *queue) bool {
-	mode := r.config.MessageLoadBalancing
-	return mode == settings.OnDemand || mode == settings.OffWithRedistribution || !q.traits.shared
-}
-
-func (r *Remote) redistributionOrders(q *queue) orders {
-	state, name := q.remote, q.clusterName()
-	r.broker.registry.mutex.RLock()
-	defer r.broker.registry.mutex.RUnlock()
-	copies := r.copiesOf(name)
-	q.lock()
-	defer q.unlock()
-	given := &redistribution{remote: r, queue: q, local: state.demand.Load()}
-	leaving, delay := state.leaving.Load(), *q.policy().RedistributionDelay
-	for _, far := range copies {
-		if far.demand.any() && !given.local.all && delay >= 0 {
-			given.takers = append(given.takers, taker{far.demand, namedAt(far.way.path, name, true)})
-		}
-	}
-	if due := state.demandSince + delay.Milliseconds(); !leaving && len(given.takers) > 0 && due > q.now {
-		state.restartAt, given.takers = due, nil
-	}
-	if !state.stalled && q.hasFenced(busySlots) {
-		state.stalled, state.restartAt = true, q.now+moveRestMilliseconds
-	}
-	given.sheds = state.homed && (leaving || !given.local.any() && len(given.takers) > 0)
-	if !r.redistributes(q) || leaving && !state.homed {
-		given.takers = nil
-	}
-	if leaving && !state.announced && state.heir != "" {
-		given.heir = namedAt([]string{state.heir}, name, true)
-	} else if heir := fittest(copies, state.heir); leaving && heir != nil {
-		given.heir = namedAt(heir.way.path, name, true)
-	}
-	if len(given.takers) == 0 && given.heir == nil && !given.sheds && len(state.fence) == 0 {
-		return nil
-	}
-	return given
-}
-
-func (given *redistribution) decide(offered *candidate) *destination {
-	state := given.queue.remote
-	if group := offered.envelope.Group; group != "" && state.homed {
-		slot := slotOf(group)
-		if node := state.fence[slot].To; node != "" && state.stalled {
-			return nil
-		} else if node != "" {
-			if given.fenced[node] == nil {
-				if given.fenced == nil {
-					given.fenced = map[string]*destination{}
-				}
-				given.fenced[node] = namedAt([]string{node}, given.queue.clusterName(), false)
-			}
-			return given.fenced[node]
-		}
-		if given.sheds {
-			if given.strays == nil {
-				given.strays = map[int]bool{}
-			}
-			given.strays[slot] = true
-		}
-		return nil
-	}
-	if given.local.takes(offered) {
-		return nil
-	}
-	turn := int(state.turn.Add(1) % math.MaxInt32)
-	for step := range given.takers {
-		if one := given.takers[(turn+step)%len(given.takers)]; one.demand.takes(offered) {
-			return one.to
-		}
-	}
-	return given.heir
-}
-
-func (given *redistribution) decided() {
-	if len(given.strays) > 0 {
-		given.remote.askHomes(given.queue, given.strays)
-	}
-}
-
-// salvageOrders empty a forwarding queue whose node has been removed.
-type salvageOrders struct{ to *destination }
-
-func (given salvageOrders) decide(*candidate) *destination { return given.to }
-
-func (salvageOrders) decided() {}
-
-// salvageable returns the parts that this node can take over. Those for the
-// subscribers of the node that is gone end with it.
-func salvageable(itinerary, addressName string) (trip journey, kept []part) {
-	trip, parts, _ := parseItinerary(itinerary, addressName)
-	for _, one := range parts {
-		if one.path = nil; one.kind != audiencePart {
-			kept = append(kept, one)
-		}
-	}
-	trip.moved = true
-	return trip, kept
-}
-
-// moveScheduled sends one batch of a leaving queue's scheduled messages on, with their
-// times, and reports whether there was any.
-func (r *Remote) moveScheduled(q *queue, destinationOf func(*envelope.Envelope) *destination) (found bool, err error) {
-	q.lock()
-	busy, spilled, count := q.schedule.promoting, q.hasSpilled, q.schedule.count
-	if count == 0 || busy {
-		q.unlock()
-		return busy, nil
-	}
-	q.schedule.promoting = true
-	q.unlock()
-	defer func() {
-		q.lock()
-		defer q.unlock()
-		if q.schedule.promoting = false; !q.deleted && q.schedule.count > 0 {
-			q.expectDue(q.now)
-		}
-	}()
-
-	entries, _, err := q.scan(store.Key{Rank: store.Priorities}, store.Key{Rank: never}, store.Limit{Count: maxMoveMessages, Bytes: maxMoveBytes}, spilled)
-	if err != nil {
-		return true, r.broker.storeError(err)
-	}
-	var taken []movingMessage
-	q.lock()
-	for _, one := range entries {
-		if one.content.flags&spilledFlag != 0 {
-			one.content.envelope.Large = q.bodies[one.key]
-		}
-		taken = append(taken, movingMessage{one.key, one.content, destinationOf(one.content.envelope)})
-	}
-	q.unlock()
-	moved, _, err := r.relocate(q, taken)
-	if err == nil {
-		q.forgetPromoted(entries[:moved])
-	}
-	return true, err
 }

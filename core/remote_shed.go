@@ -5,14 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/trivium-mq/trivium/core/store"
 )
 
-// A holder that has messages of groups and no consumer, or that is drained, sheds its slots:
+// A holder that has messages of groups and no consumer, or that is drained, sheds its slots.
+// One with consumers sheds a slot whose messages only another node's selectors match.
 //
 //  1. It asks their home, which stores the new holders and stops sending those slots.
 //  2. The holder stores a fence: no consumer of its own gets them now, and they move on.
@@ -41,32 +41,14 @@ func (r *Remote) serveGroups() {
 type shedRequest struct {
 	// Queue is nil for all queues.
 	Queue *queueName `json:"queue"`
-	// Slots are those that the node has messages of, whoever holds them.
-	Slots []int `json:"slots"`
+	// Slots are those that the node has messages of, whoever holds them, with the node that each should go to.
+	Slots map[int]string `json:"slots"`
+	// Selective says that the node keeps its other slots. Otherwise any node with a consumer will do.
+	Selective bool `json:"selective"`
 	// Reach lists the nodes that it has a link to.
 	Reach []string `json:"reach"`
 	// Leaving says that any node will do, with consumers or not.
 	Leaving bool `json:"leaving"`
-}
-
-// fence has the slots that a queue is giving up. It is stored under fencePrefix and the queue's name.
-type fence map[int]shedOrder
-
-type shedOrder struct {
-	To   string `json:"to"`
-	Home string `json:"home"`
-}
-
-type fenceRequest struct {
-	Queue   queueName      `json:"queue"`
-	Targets map[int]string `json:"targets"`
-	// Optional lets a node that has a consumer again refuse.
-	Optional bool `json:"optional"`
-}
-
-// lets reports whether a local consumer may have a message.
-func (state *sharedQueue) lets(offered *candidate) bool {
-	return len(state.fence) == 0 || offered.envelope.Group == "" || state.fence[slotOf(offered.envelope.Group)].To == ""
 }
 
 // neighbours locks, and lists the nodes that this one has a link to now.
@@ -81,22 +63,23 @@ func (r *Remote) neighbours() (nodes []string) {
 	return nodes
 }
 
-// askHomes starts a shed in the background. Once it is over, the queue is looked through again.
-func (r *Remote) askHomes(q *queue, slots map[int]bool) {
-	q.lock()
-	defer q.unlock()
-	if q.remote.asking {
-		return
-	}
+// askHomes starts a shed in the background. Once it is over, the queue is looked through
+// again. The caller holds the queue's lock.
+func (r *Remote) askHomes(q *queue, slots map[int]string) {
 	q.remote.asking = r.broker.spawn(func() {
-		state, byHome, failed := r.homes.state.Load(), map[string][]int{}, false
-		for slot := range slots {
-			if failed = failed || state.isMoving(slot); !state.isMoving(slot) {
-				byHome[state.now[slot]] = append(byHome[state.now[slot]], slot)
+		state, byHome, failed := r.homes.state.Load(), map[string]*shedRequest{}, len(slots) == 0
+		for slot, node := range slots {
+			if state.isMoving(slot) {
+				failed = true
+				continue
 			}
+			home := state.now[slot]
+			if byHome[home] == nil {
+				byHome[home] = &shedRequest{Queue: new(q.clusterName()), Reach: r.neighbours(), Leaving: q.remote.leaving.Load(), Selective: node != ""}
+			}
+			put(&byHome[home].Slots, slot, node)
 		}
-		for home, own := range byHome {
-			request := shedRequest{Queue: new(q.clusterName()), Slots: own, Reach: r.neighbours(), Leaving: q.remote.leaving.Load()}
+		for home, request := range byHome {
 			failed = r.tell(r.ctx, home, shedSubject, request) != nil || failed
 		}
 		q.lock()
@@ -134,7 +117,7 @@ func (r *Remote) shedQueue(ctx context.Context, from string, name queueName, req
 		return err
 	}
 	done := make(chan error, 1)
-	if !r.broker.spawn(func() { done <- r.runShed(held, from, before) }) {
+	if !r.broker.spawn(func() { done <- r.runShed(held, from, before, request.Selective) }) {
 		return ErrStopped
 	}
 	select {
@@ -153,11 +136,11 @@ func (r *Remote) reassign(held *holders, from string, request shedRequest) (befo
 	}
 	slots := map[int]bool{}
 	for slot, one := range held.bySlot {
-		if one.Node == from {
+		if one.Node == from && !request.Selective {
 			slots[slot] = true
 		}
 	}
-	for _, slot := range request.Slots {
+	for slot := range request.Slots {
 		if 0 <= slot && slot < homeSlots && state.now[slot] == r.self() {
 			slots[slot] = true
 		}
@@ -171,7 +154,11 @@ func (r *Remote) reassign(held *holders, from string, request shedRequest) (befo
 		one := held.bySlot[slot]
 		to := one.Node
 		if to == "" || to == from {
-			to = r.pick(prospects, slot, (*demand).any)
+			able := prospects
+			if request.Selective {
+				able = slices.DeleteFunc(slices.Clone(able), func(one prospect) bool { return one.node != request.Slots[slot] })
+			}
+			to = r.pick(able, slot, (*demand).any)
 		}
 		if to == "" && request.Leaving && from != r.self() {
 			to = r.self()
@@ -197,7 +184,7 @@ func (r *Remote) resumeSheds() {
 		held.mutex.Lock()
 		for _, one := range held.bySlot {
 			if one.From != "" && !held.shedding[one.From] {
-				held.shedding[one.From] = r.broker.spawn(func() { _ = r.runShed(held, one.From, nil) })
+				held.shedding[one.From] = r.broker.spawn(func() { _ = r.runShed(held, one.From, nil, false) })
 			}
 		}
 		held.mutex.Unlock()
@@ -206,8 +193,8 @@ func (r *Remote) resumeSheds() {
 
 // runShed is steps 2 to 5. Only on its first attempt can it be sure that nothing has
 // moved, and so go back to what held before.
-func (r *Remote) runShed(held *holders, from string, before map[int]holding) (err error) {
-	request := fenceRequest{Queue: held.queue, Optional: before != nil}
+func (r *Remote) runShed(held *holders, from string, before map[int]holding, selective bool) (err error) {
+	request := fenceRequest{Queue: held.queue, Optional: before != nil, Selective: selective}
 	for raised := true; ; request.Optional = false {
 		request.Targets = map[int]string{}
 		held.mutex.Lock()
@@ -260,127 +247,4 @@ func (r *Remote) endShed(held *holders, from string, before map[int]holding, mov
 	delete(held.shedding, from)
 	held.staging.reviewMoves()
 	held.mutex.Unlock()
-}
-
-// raiseFence is step 2. The queue is made if need be, since messages may be on their way to it.
-func (r *Remote) raiseFence(_ context.Context, home string, request fenceRequest) (raised bool, err error) {
-	q := r.localQueue(request.Queue)
-	if q == nil {
-		r.direct(new(route), request.Queue.Address, journey{}, []part{{kind: namedPart, queue: request.Queue}})
-		if q = r.localQueue(request.Queue); q == nil {
-			return true, nil
-		}
-	}
-	q.lock()
-	if raised = !request.Optional || q.remote.leaving.Load() || !q.remote.demand.Load().any(); raised && !q.deleted {
-		if q.remote.fence == nil {
-			q.remote.fence = fence{}
-		}
-		for slot, node := range request.Targets {
-			q.remote.fence[slot] = shedOrder{To: node, Home: home}
-		}
-		r.Write(fencePrefix+q.Name, q.remote.fence)
-		q.restartMover()
-		q.dispatch()
-	}
-	q.unlock()
-	return raised, r.Sync()
-}
-
-// finishFence is step 4.
-func (r *Remote) finishFence(ctx context.Context, home string, request fenceRequest) (none, error) {
-	q := r.localQueue(request.Queue)
-	if q != nil {
-		// The queue may have been deleted as unused, with its fence, and made anew.
-		request.Optional = false
-		if _, err := r.raiseFence(ctx, home, request); err != nil {
-			return none{}, err
-		}
-		if err := poll(ctx, q.hasShed); err != nil {
-			return none{}, err
-		}
-	}
-	targets := slices.Collect(maps.Values(request.Targets))
-	slices.Sort(targets)
-	for _, node := range slices.Compact(targets) {
-		lane := forwardingName(true, node, request.Queue.Address)
-		if err := r.flush(ctx, func(q *queue) bool { return q.Name == lane }); err != nil {
-			return none{}, err
-		}
-	}
-	if q != nil {
-		q.liftFence(func(slot int, order shedOrder) bool { return order.Home == home && request.Targets[slot] != "" })
-	}
-	return none{}, r.Sync()
-}
-
-// hasShed reports that the mover has looked at every message, and has left none that is fenced.
-func (q *queue) hasShed() bool {
-	q.lock()
-	defer q.unlock()
-	for current := range q.lanesByUrgency() {
-		if at, found := current.seek(q.remote.cursors[current.priority], current.next); found && (at.isReady() || at.isPaged()) {
-			return false
-		}
-	}
-	return (!q.remote.stalled || q.waiting == 0) && !q.hasFenced(func(chunk *node) uint64 { return chunk.busy | chunk.pending | chunk.ready })
-}
-
-func busySlots(chunk *node) uint64 { return chunk.busy }
-
-// hasFenced looks through some of the messages in memory. The caller holds the queue's lock.
-func (q *queue) hasFenced(pick func(*node) uint64) bool {
-	if len(q.remote.fence) == 0 {
-		return false
-	}
-	fenced := func(content *slot) bool { return !q.remote.lets(&candidate{envelope: content.envelope}) }
-	for current := range q.lanesByUrgency() {
-		if len(current.each(nil, pick, fenced)) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// liftFence locks.
-func (q *queue) liftFence(lifted func(int, shedOrder) bool) {
-	q.lock()
-	defer q.unlock()
-	before := len(q.remote.fence)
-	maps.DeleteFunc(q.remote.fence, lifted)
-	switch left := len(q.remote.fence); {
-	case left == before || q.deleted:
-		return
-	case left == 0:
-		q.broker.remote.Write(fencePrefix+q.Name, nil)
-	default:
-		q.broker.remote.Write(fencePrefix+q.Name, q.remote.fence)
-	}
-	// What is left of those slots, if the shed was given up, is for the consumers again.
-	for current := range q.lanesByUrgency() {
-		q.rewind(current, 0, nil)
-	}
-	q.restartMover()
-	q.dispatch()
-}
-
-func (r *Remote) recoverFence(name string, decode func(any) error) error {
-	q := r.broker.registry.queues[name]
-	if q == nil {
-		r.Write(fencePrefix+name, nil)
-		return nil
-	}
-	q.lock()
-	defer q.unlock()
-	return decode(&q.remote.fence)
-}
-
-// localQueue locks.
-func (r *Remote) localQueue(name queueName) *queue {
-	r.broker.registry.mutex.RLock()
-	defer r.broker.registry.mutex.RUnlock()
-	if q := r.broker.registry.queues[name.Name]; q != nil && q.clusterName() == name && q.remote.role == clientQueue {
-		return q
-	}
-	return nil
 }
