@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/trivium-mq/trivium/internal/perf"
@@ -38,18 +37,21 @@ func (s *stage) cluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, load := range []struct {
+	for index, load := range []struct {
 		title string
 		link  wire.Link
 		bytes int
 	}{
 		{"AMQP, 256 bytes", wire.Link{Endpoint: wire.Endpoint{Protocol: wire.AMQP}}, 256},
 		{"AMQP, durable 1 KiB", wire.Link{Endpoint: wire.Endpoint{Protocol: wire.AMQP}, Durable: true}, kibibyte},
-		{"MQTT QoS 1, 256 bytes", wire.Link{Endpoint: wire.Endpoint{Protocol: wire.MQTT}, Topic: true}, 256},
+		{"STOMP, 256 bytes", wire.Link{Endpoint: wire.Endpoint{Protocol: wire.STOMP}}, 256},
+		{"MQTT QoS 0, 256 bytes", wire.Link{Endpoint: wire.Endpoint{Protocol: wire.MQTT}, Topic: true, Unacked: true}, 256},
+		{"MQTT QoS 1 to a persistent session", wire.Link{Endpoint: wire.Endpoint{Protocol: wire.MQTT}, Topic: true, Durable: true}, 256},
+		{"MQTT QoS 1 to a clean session", wire.Link{Endpoint: wire.Endpoint{Protocol: wire.MQTT}, Topic: true}, 256},
 	} {
 		var alone, across, aloneCPU, acrossCPU []float64
 		for round := range s.bench.repeats {
-			load.link.Destination = perf.Destination(load.link.Protocol, "hop"+strconv.Itoa(load.bytes)+string(load.link.Protocol)+strconv.Itoa(round), load.link.Topic)
+			load.link.Destination = perf.Destination(load.link.Protocol, fmt.Sprintf("hop%d.%d", index, round), load.link.Topic)
 			rate, cpu, err := s.measureHop(ctx, load.link, load.bytes, s.process, s.process)
 			if alone, aloneCPU = append(alone, rate), append(aloneCPU, cpu); err != nil {
 				return err
