@@ -148,7 +148,7 @@ func (b *Broker) Config() *settings.Config { return &b.config }
 // Log is rate-limited by message text, so the text must be constant.
 func (b *Broker) Log() *slog.Logger { return b.log }
 
-// DiskFull says that producers are blocked for lack of disk space.
+// DiskFull says that the store blocks all producers: it lacks space, or too much waits for its database.
 func (b *Broker) DiskFull() bool { return b.store.Full() }
 
 // Records visits the keyed records of one space. It waits for the disk, and is for start-up.
@@ -207,6 +207,11 @@ func applyAndWait(target store.Store, batch *store.Batch) error {
 	done := make(chan error, 1)
 	target.Apply(batch, func(err error) { done <- err })
 	return <-done
+}
+
+// barrier waits until all that was applied before it is safe.
+func (b *Broker) barrier() error {
+	return b.storeError(applyAndWait(b.store, new(store.Batch)))
 }
 
 // storeError words a store's error for a client, who should learn no path from it.

@@ -96,6 +96,9 @@ func (q *queue) sample() (*sample, error) {
 		} else if err != nil {
 			return nil, err
 		}
+		if walk.waited && q.broker.store.Away() {
+			break
+		}
 	}
 	return found, nil
 }

@@ -6,33 +6,16 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/fifo"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/selector"
 )
 
+// These bound what a consumer that never settles can pin in memory.
 const (
-	// The inbox bounds what waits for a connection that is not being read.
-	maxInboxMessages = 1024
-	maxInboxBytes    = 512 << 10
-	// inboxBodyBytes is what a large body counts toward the inbox, so that one
-	// consumer does not line up many while others are idle.
-	inboxBodyBytes = maxInboxBytes / 4
-	// These bound what a consumer that never settles can pin in memory.
 	maxUnackedMessages = 100_000
 	minUnackedBytes    = 64 << 20
 )
-
-// Delivery is a message handed to a consumer.
-type Delivery struct {
-	Envelope *envelope.Envelope
-	Ticket   Ticket
-	// Attempts counts the earlier attempts that failed.
-	Attempts uint32
-	// Redelivered says that the message was handed out before, whether that failed or not.
-	Redelivered bool
-}
 
 // ConsumerHandler hears of a consumer's deliveries.
 type ConsumerHandler interface {
@@ -89,17 +72,6 @@ type Consumer struct {
 	draining, emptying bool
 }
 
-type settlement struct {
-	consumer *Consumer
-	ticket   Ticket
-	outcome  Outcome
-}
-
-var (
-	deliveryPool   fifo.Pool[Delivery]
-	settlementPool fifo.Pool[settlement]
-)
-
 // attach adds a consumer to a queue. The caller holds the registry's lock.
 func (c *Client) attach(q *queue, source Source, wanted *selector.Selector, handler ConsumerHandler) (*Consumer, error) {
 	consumer := &Consumer{
@@ -151,33 +123,6 @@ func (b *Broker) maxPinnedBytes() int64 {
 	return max(b.maxMemoryBytes/4, minUnackedBytes)
 }
 
-func (c *Consumer) hasRoom() bool {
-	return (!c.manualCredit || c.credit > 0) && c.inbox.Len() < maxInboxMessages && c.inboxBytes < maxInboxBytes &&
-		int64(c.unacked) < c.maxUnacked && c.unackedBytes < c.maxUnackedBytes &&
-		(c.enlistedBytes == 0 || c.enlistedBytes < c.queue.broker.maxPinnedBytes())
-}
-
-func (c *Consumer) receive(sent *envelope.Envelope, at place) {
-	content := at.slot()
-	c.inbox.Push(&deliveryPool, Delivery{
-		Envelope: sent, Ticket: at.ticket(), Attempts: uint32(content.attempts),
-		Redelivered: content.attempts > 0 || content.flags&redeliveredFlag != 0,
-	})
-	c.inboxBytes += sent.Bytes()
-	if sent.Large != nil {
-		c.inboxBytes += inboxBodyBytes
-	}
-	c.credit--
-	c.signal()
-}
-
-func (c *Consumer) signal() {
-	if !c.signalled.Load() {
-		c.signalled.Store(true)
-		c.queue.toNotify = append(c.queue.toNotify, c)
-	}
-}
-
 // update changes the consumer under its queue's lock, and then dispatches.
 func (c *Consumer) update(change func(q *queue)) {
 	q := c.queue
@@ -188,139 +133,6 @@ func (c *Consumer) update(change func(q *queue)) {
 		q.refresh(c)
 		q.dispatch()
 	}
-}
-
-// Next returns the next delivery. Call it only when the delivery can be written:
-// what is not taken stays in the queue, for others.
-func (c *Consumer) Next() (Delivery, bool) {
-	if c.taken.Len() == 0 && !c.refill() {
-		return Delivery{}, false
-	}
-	return c.taken.Pop(), true
-}
-
-// Peek returns what Next would.
-func (c *Consumer) Peek() (Delivery, bool) {
-	if c.taken.Len() == 0 && !c.refill() {
-		return Delivery{}, false
-	}
-	return c.taken.Items()[0], true
-}
-
-func (c *Consumer) refill() (filled bool) {
-	if c.closed || !c.signalled.Load() {
-		return false
-	}
-	q := c.queue
-	q.lock()
-	defer q.unlock()
-	if q.deleted {
-		return false
-	}
-	if c.inbox.Len() > 0 {
-		hadRoom := c.hasRoom()
-		c.taken, c.inboxBytes = c.inbox.Take(), 0
-		if !hadRoom {
-			q.refresh(c)
-			q.dispatch()
-		}
-	} else if c.draining && !c.parked && !q.interrupted {
-		c.draining, c.drained, c.credit = false, true, 0
-		q.draining--
-		q.refresh(c)
-	}
-	c.signalled.Store(c.taken.Len() > 0)
-	return c.taken.Len() > 0
-}
-
-// SetCredit says how many more deliveries Next may return, under ManualCredit.
-func (c *Consumer) SetCredit(count uint32) {
-	if c.closed || !c.client.flush() {
-		return
-	}
-	c.update(func(q *queue) {
-		q.withdraw(c, &c.inbox, min(c.inbox.Len(), max(int(count)-c.taken.Len(), 0)))
-		q.withdraw(c, &c.taken, min(c.taken.Len(), int(count)))
-		c.credit = int64(count) - int64(c.taken.Len()+c.inbox.Len())
-		c.emptying = c.emptying && count == 0
-		if c.drained = false; c.draining {
-			c.draining = false
-			q.draining--
-		}
-	})
-}
-
-// Drain asks for what is available within the credit, and then gives up the rest.
-// When Next returns false, Drained says whether that is over.
-func (c *Consumer) Drain() {
-	if c.closed || !c.client.flush() {
-		return
-	}
-	c.update(func(q *queue) {
-		if !c.draining {
-			c.draining, c.emptying = true, true
-			q.draining++
-		}
-		if c.window.size > 0 {
-			c.window.size = max(c.window.size, c.unacked+1)
-		}
-		c.signal()
-	})
-}
-
-// Drained reports, once, that a drain is over. The credit is then zero.
-func (c *Consumer) Drained() bool {
-	drained := c.drained
-	c.drained = false
-	return drained
-}
-
-// Settle stages a delivery's outcome. A stale or repeated ticket is harmless.
-func (c *Consumer) Settle(ticket Ticket, outcome Outcome) {
-	if !c.closed && !c.browsing {
-		c.client.settlements.Push(&settlementPool, settlement{c, ticket, outcome})
-	}
-}
-
-func (c *Client) applySettlements() {
-	for rest := c.settlements.Items(); len(rest) > 0; {
-		consumer := rest[0].consumer
-		count := slices.IndexFunc(rest, func(one settlement) bool { return one.consumer != consumer })
-		if count < 0 {
-			count = len(rest)
-		}
-		consumer.update(func(q *queue) {
-			for _, one := range rest[:count] {
-				q.settle(consumer, one.ticket, one.outcome)
-			}
-			c.dirty = c.dirty || q.changes != nil
-		})
-		rest = rest[count:]
-	}
-	c.settlements.Truncate(0)
-}
-
-// Reject sends a delivery to the dead-letter address, with a reason.
-func (c *Consumer) Reject(ticket Ticket, reason string) {
-	c.dispose(ticket, func(q *queue, at place) { q.deadLetter(at, reason) })
-}
-
-// Discard drops a delivery that this consumer can never take, and counts it.
-func (c *Consumer) Discard(ticket Ticket, reason string) {
-	c.dispose(ticket, func(q *queue, at place) { q.drop(at, discarded, append(c.client.logAttributes(), "reason", reason)...) })
-}
-
-func (c *Consumer) dispose(ticket Ticket, disposal func(*queue, place)) {
-	if c.closed || c.browsing || !c.client.flush() {
-		return
-	}
-	c.update(func(q *queue) {
-		if at, held := q.acknowledge(c, ticket); held {
-			sent := at.slot().envelope
-			disposal(q, at)
-			q.settleGroup(sent)
-		}
-	})
 }
 
 // Queue is the name of the queue.

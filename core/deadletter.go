@@ -2,7 +2,6 @@ package core
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/message"
@@ -31,28 +30,6 @@ func (q *queue) deadLetter(at place, reason string) {
 	default:
 		q.condemn(at, casualty{reason: reason})
 	}
-}
-
-// expireIfDue takes out a ready message whose time has run out.
-func (q *queue) expireIfDue(at place) bool {
-	if !at.slot().envelope.Expired(q.now) {
-		return false
-	}
-	q.skipsLeft--
-	q.markBusy(at)
-	if sent := at.slot().envelope; sent.ExpiresAt < sent.ArrivedAt {
-		q.trouble().bornExpired.note(q.now, nil, sent.ArrivedAt-sent.ExpiresAt)
-		// A mirror's copy has its origin there, which is not for clients to know.
-		q.trouble().lateSender, _, _ = strings.Cut(sent.Sender, "\x00")
-	}
-	if target := *q.policy().ExpiryAddress; target == "" || target == q.Address {
-		q.counters.Expired++
-		q.broker.countDrop(expired, "queue", q.Name)
-		q.remove(at)
-	} else {
-		q.condemn(at, casualty{expired: true, reason: "it expired"})
-	}
-	return true
 }
 
 // drop discards a busy message, as a policy asks.

@@ -47,6 +47,16 @@ func (defined *definition) kind() message.Kind {
 	return message.Queue
 }
 
+// nameTaken tells one who wants this queue's name for another why that cannot be.
+func (defined *definition) nameTaken() string {
+	holder, wayOut := "a queue of the "+typeWord(defined.Multicast), "delete that queue"
+	if defined.Subscription {
+		holder, wayOut = "a subscription to the topic", "end that subscription"
+	}
+	return fmt.Sprintf("the name %.200q belongs to %s %.200q, and all queues and subscriptions share one set of names; choose another name, or %s",
+		defined.Name, holder, defined.Address, wayOut)
+}
+
 func (defined *definition) record() store.Record {
 	// Nothing in a definition can fail to encode.
 	value, _ := json.Marshal(defined)
@@ -62,6 +72,13 @@ func parseDefinition(name string, value []byte) (definition, error) {
 		return defined, fmt.Errorf("queue %q is stored in format version %d, and this broker reads version %d", name, defined.Version, definitionVersion)
 	}
 	return defined, nil
+}
+
+func (q *queue) storeDefinition() {
+	if q.Durable {
+		batch := q.changesFor(storedFlag)
+		batch.Records = append(batch.Records, q.record())
+	}
 }
 
 func (q *queue) noteExpiring() {

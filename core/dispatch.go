@@ -55,7 +55,7 @@ func (offered *candidate) matches(wanted *selector.Selector) bool {
 	if offered.fields == nil {
 		offered.fields = new(offered.envelope.Fields())
 	}
-	return wanted.MatchesEnvelope(offered.envelope, offered.fields)
+	return wanted.Matches(offered.envelope, offered.fields)
 }
 
 // dispatch hands out all that can be handed out now.

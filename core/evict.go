@@ -223,7 +223,7 @@ func (q *queue) spill(tickets []Ticket) error {
 		return nil
 	}
 	for _, placement := range placements {
-		if at, found := q.find(newTicket(int(placement.Key.Rank), placement.Key.Sequence)); found {
+		if at, found := q.find(ticketOf(placement.Key)); found {
 			at.slot().flags &^= spilledFlag
 		}
 	}

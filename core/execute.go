@@ -1,8 +1,6 @@
 package core
 
-import (
-	"github.com/trivium-mq/trivium/core/store"
-)
+import "github.com/trivium-mq/trivium/core/store"
 
 // needsStore reports whether execute will finish later, and not within the call.
 func (p *plan) needsStore() bool {
@@ -186,7 +184,7 @@ func (p *plan) release(into *target, err error) {
 		case scheduled:
 			q.expectDue(int64(one.key.Rank))
 		default:
-			at, _ := q.find(newTicket(int(one.key.Rank), one.key.Sequence))
+			at, _ := q.find(ticketOf(one.key))
 			if err == nil {
 				q.admit(at)
 			} else {

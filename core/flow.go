@@ -25,6 +25,8 @@ const (
 	evictionAllowanceBytes, totalAllowanceBytes = 1 << 20, 8 << 20
 	// roomCheckPeriod finds room that no ack announced, such as disk space.
 	roomCheckPeriod = 50 * time.Millisecond
+	// databaseLimit stands where other causes have the name of a setting.
+	databaseLimit = "the limit on what may wait for a database that is away"
 )
 
 // flow is the broker-wide state of flow control.
@@ -166,6 +168,9 @@ func (a *address) hasLimit() bool {
 func (a *address) pressure() (action settings.FullPolicy, cause string) {
 	b, rules := a.broker, a.policy()
 	if b.store.Full() {
+		if b.store.Away() {
+			return settings.Block, databaseLimit
+		}
 		return settings.Block, "min-disk-free"
 	}
 	inMemory, paged := a.memoryBytes.Load(), a.pagedBytes.Load()

@@ -28,6 +28,15 @@ type groups struct {
 	rebalanceEnds int64
 }
 
+func (all *groups) add(key string) *group {
+	if all.byKey == nil {
+		all.byKey = map[string]*group{}
+	}
+	added := new(group)
+	all.byKey[key] = added
+	return added
+}
+
 type group struct {
 	// The consumer owns the group while its tenure is the same.
 	consumer *Consumer
@@ -128,11 +137,7 @@ func (q *queue) claimGroup(consumer *Consumer, sent *envelope.Envelope) (first b
 	}
 	g := q.groups.byKey[key]
 	if g == nil {
-		if q.groups.byKey == nil {
-			q.groups.byKey = map[string]*group{}
-		}
-		g = new(group)
-		q.groups.byKey[key] = g
+		g = q.groups.add(key)
 	}
 	first = g.owner() == nil || g.closing
 	g.consumer, g.tenure, consumer.ownsGroups = consumer, consumer.tenure, true
@@ -147,6 +152,29 @@ func (q *queue) claimGroup(consumer *Consumer, sent *envelope.Envelope) (first b
 func (q *queue) settleGroup(sent *envelope.Envelope) {
 	if key, g := q.groupOf(sent); g != nil {
 		g.unsettled--
+		q.reviewGroup(key, g)
+	}
+}
+
+// holdGroup keeps the rest of a message's group from overtaking it, until releaseGroup.
+func (q *queue) holdGroup(sent *envelope.Envelope) *group {
+	key, grouped := q.groupKey(sent)
+	if !grouped {
+		return nil
+	}
+	g := q.groups.byKey[key]
+	if g == nil {
+		g = q.groups.add(key)
+	}
+	g.delayed++
+	return g
+}
+
+// releaseGroup ends one message's delay of its group, which may be nil.
+func (q *queue) releaseGroup(sent *envelope.Envelope, g *group) {
+	if g != nil {
+		key, _ := q.groupKey(sent)
+		g.delayed--
 		q.reviewGroup(key, g)
 	}
 }

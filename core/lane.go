@@ -28,6 +28,9 @@ func (ticket Ticket) key() store.Key {
 	return store.Key{Rank: uint64(ticket.priority()), Sequence: ticket.sequence()}
 }
 
+// ticketOf takes the key of a message that is not scheduled.
+func ticketOf(key store.Key) Ticket { return newTicket(int(key.Rank), key.Sequence) }
+
 // lane is the sequence of one priority in a queue.
 //
 //	nodes:  [chunk 0..64) [chunk 64..128) [span 128..5000000) [chunk 5000000..]
@@ -89,6 +92,11 @@ type slot struct {
 	attempts uint16
 	releases uint8
 	flags    slotFlags
+}
+
+// heldMilliseconds is negative if the clock has been set back since the delivery.
+func (content *slot) heldMilliseconds(now int64) int64 {
+	return int64(int32(uint32(now) - content.takenAt))
 }
 
 type slotFlags uint8

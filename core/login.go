@@ -1,6 +1,7 @@
 package core
 
 import (
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
@@ -142,6 +143,14 @@ func (b *Broker) Recall(user string, roles []string) (*access.Identity, error) {
 		return access.System(), nil
 	}
 	return b.authenticator.Recall(user, roles)
+}
+
+// NamesUser reports whether a verified chain is enough to log in with. It never waits.
+func (b *Broker) NamesUser(chain []*x509.Certificate) bool {
+	judge, knows := b.authenticator.(interface {
+		NamesUser(chain []*x509.Certificate) bool
+	})
+	return knows && len(chain) > 0 && judge.NamesUser(chain)
 }
 
 func (c *Client) logOut() {

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/google/uuid"
-
 	"github.com/trivium-mq/trivium/core/wildcard"
 )
 
@@ -15,8 +13,6 @@ const (
 	MaxNameBytes = 1 << 17
 	// maxPatternWords bounds the nodes that one subscription adds to the tree.
 	maxPatternWords = 256
-
-	temporaryPrefix = "temporary-"
 )
 
 func checkName(name string) error {
@@ -59,14 +55,4 @@ func parseName(name string) (addressName, queueName string, err error) {
 		}
 	}
 	return name, "", checkAddressName(name)
-}
-
-func newTemporaryName() string {
-	return temporaryPrefix + uuid.NewString()
-}
-
-// isTemporaryName keeps a late reply from creating a queue that nobody will read.
-func isTemporaryName(name string) bool {
-	rest, found := strings.CutPrefix(name, temporaryPrefix)
-	return found && uuid.Validate(rest) == nil
 }

@@ -94,10 +94,6 @@ func (o Operator) change(apply func(r *registry) error) error {
 	return o.broker.barrier()
 }
 
-func (b *Broker) barrier() error {
-	return b.storeError(applyAndWait(b.store, new(store.Batch)))
-}
-
 func parseRoutingType(given settings.RoutingType) (multicast bool, err error) {
 	multicast = strings.EqualFold(string(given), string(settings.Multicast))
 	if !multicast && given != "" && !strings.EqualFold(string(given), string(settings.Anycast)) {
@@ -218,7 +214,10 @@ func (o Operator) CreateQueue(wanted NewQueue) error {
 func (q *queue) keepIfSame(wanted definition) error {
 	q.lock()
 	defer q.unlock()
-	if q.Subscription || q.Address != wanted.Address || q.Multicast != wanted.Multicast || q.Filter != wanted.Filter || q.Durable != wanted.Durable {
+	if q.Subscription {
+		return fmt.Errorf("%w: %s", ErrInUse, q.nameTaken())
+	}
+	if q.Address != wanted.Address || q.Multicast != wanted.Multicast || q.Filter != wanted.Filter || q.Durable != wanted.Durable {
 		return fmt.Errorf("%w: queue %.200q exists with another address, routing type, filter or durability", ErrInUse, q.Name)
 	}
 	if q.AutoCreated {
@@ -226,13 +225,6 @@ func (q *queue) keepIfSame(wanted definition) error {
 		q.storeDefinition()
 	}
 	return nil
-}
-
-func (q *queue) storeDefinition() {
-	if q.Durable {
-		batch := q.changesFor(storedFlag)
-		batch.Records = append(batch.Records, q.record())
-	}
 }
 
 // DeleteQueue deletes a queue. Without force, it must have no message and no consumer.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -135,6 +136,40 @@ func TestAnUnreadableBacklogIsNamedAndNotWaitedFor(t *testing.T) {
 		mend()
 		w.pass(2 * time.Second)
 		expect(w, "the messages", w.browse("jobs", "", 9), "a b")
+	})
+}
+
+func TestADatabaseThatIsAwayIsNamedAndNotWaitedFor(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		w.put(queue("jobs"), texts("a b")...)
+		back := make(chan struct{})
+		comeBack := sync.OnceFunc(func() { close(back) })
+		defer comeBack()
+		database, _ := w.watchStoresAway(back)
+		explain := func(want, notWanted string) {
+			t.Helper()
+			why, err := w.operator().Why("jobs")
+			w.check(err)
+			if all := fmt.Sprint(why.Causes); why.Causes[0].Code != "database-away" || !strings.Contains(all, want) || strings.Contains(all, notWanted) {
+				t.Fatalf("the causes are %s", all)
+			}
+		}
+		explain("waiting for its database", "blocked")
+
+		database.full.Store(true)
+		blocked := w.connect().writer(queue("jobs"))
+		blocked.stage(core.Send{}, texts("c")[0])
+		w.settle()
+		explain("producers have been blocked", "min-disk-free")
+		w.expectLog("a database that is away")
+		overview, err := w.operator().Overview()
+		w.check(err)
+		expect(w, "a full disk", overview.DiskFull, false)
+
+		database.full.Store(false)
+		comeBack()
+		w.until("the confirmation", func() bool { return len(blocked.results) == 1 })
+		w.reader(core.Source{From: queue("jobs")}).take("a b c")
 	})
 }
 

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/trivium-mq/trivium/core/envelope"
@@ -142,8 +141,7 @@ func (q *queue) scan(from, to store.Key, limit store.Limit, spilled bool) (entri
 			return nil, to, err
 		}
 		if more && len(found) > 0 {
-			to = found[len(found)-1].Key
-			to.Sequence++
+			to = found[len(found)-1].Key.Next()
 		}
 		entries = slices.Grow(entries, len(found))
 		for _, one := range found {
@@ -156,13 +154,9 @@ func (q *queue) scan(from, to store.Key, limit store.Limit, spilled bool) (entri
 			entries = append(entries, entry{one.Key, slot{envelope: loaded, attempts: uint16(one.Attempts), flags: source.flag}})
 		}
 	}
-	entries = slices.DeleteFunc(entries, func(one entry) bool { return compareKeys(one.key, to) >= 0 })
-	slices.SortFunc(entries, func(a, b entry) int { return compareKeys(a.key, b.key) })
+	entries = slices.DeleteFunc(entries, func(one entry) bool { return !one.key.Less(to) })
+	slices.SortFunc(entries, func(a, b entry) int { return a.key.Compare(b.key) })
 	return entries, to, nil
-}
-
-func compareKeys(a, b store.Key) int {
-	return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Sequence, b.Sequence))
 }
 
 // installSpan replaces the part of a span that was read with chunks.

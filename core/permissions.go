@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/trivium-mq/trivium/core/access"
-	"github.com/trivium-mq/trivium/core/envelope"
-	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/wildcard"
 )
@@ -40,22 +37,6 @@ func newGuard(config *settings.Config) *guard {
 		made.limits[limit.Match] = limit
 	}
 	return made
-}
-
-func checkSecurityMatch(match string) error {
-	addressName, queueName, err := parseName(match)
-	if err != nil {
-		return err
-	}
-	if queueName != "" && (wildcard.IsPattern(addressName) || wildcard.IsPattern(queueName) || strings.Contains(match, access.UserWord)) {
-		return fmt.Errorf("%w: a match that names a queue takes no wildcard and no %s", ErrInvalid, access.UserWord)
-	}
-	for word := range wildcard.Words(addressName) {
-		if word != access.UserWord && strings.Contains(strings.ToLower(word), access.UserWord) {
-			return fmt.Errorf("%w: write %s in lower case and as a whole word between dots, as in devices.%[2]s.#", ErrInvalid, access.UserWord)
-		}
-	}
-	return nil
 }
 
 func (g *guard) limitOf(identity *access.Identity) userLimit {
@@ -211,22 +192,4 @@ func (c *Client) endForbiddenConsumers() {
 			consumer.handler.Ended(err)
 		}
 	}
-}
-
-// Stamp returns a message as routing to an address would stamp it.
-func (c *Client) Stamp(sent *envelope.Envelope, addressName string) *envelope.Envelope {
-	return c.stamped(sent, c.broker.policyOf(addressName), nowMilliseconds())
-}
-
-func (c *Client) stamped(sent *envelope.Envelope, rules *policy, now int64) *envelope.Envelope {
-	if !c.broker.config.PopulateValidatedUser && !*rules.EnableIngressTimestamp {
-		return sent
-	}
-	stamps := message.Properties{{Name: envelope.IngressTimestampProperty, Value: now}}
-	if known := c.label.Load(); c.broker.config.PopulateValidatedUser {
-		stamps = append(stamps,
-			message.Property{Name: envelope.ValidatedUserProperty, Value: known.user},
-			message.Property{Name: envelope.ClientIDProperty, Value: known.clientID})
-	}
-	return sent.Amended(envelope.Amendment{Properties: stamps})
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/settings"
@@ -77,7 +76,7 @@ var planPool = sync.Pool{New: func() any { return &plan{targetIndex: map[*queue]
 
 func (b *Broker) newPlan() *plan {
 	p, _ := planPool.Get().(*plan)
-	p.broker, p.now = b, time.Now().UnixMilli()
+	p.broker, p.now = b, nowMilliseconds()
 	if b.remote != nil {
 		p.pins = b.remote.pinRouting()
 	}

@@ -74,7 +74,7 @@ var batchPool = sync.Pool{New: func() any { return new(store.Batch) }}
 
 func (q *queue) lock() {
 	q.mutex.Lock()
-	q.now = time.Now().UnixMilli()
+	q.now = nowMilliseconds()
 }
 
 // unlock ends a change and wakes the consumers that it gave messages to.
@@ -317,10 +317,10 @@ func (q *queue) tick() {
 	q.dispatch()
 }
 
-// destroy empties a queue that the registry has dropped, and ends its consumers.
+// destroy empties a queue that the registry has dropped, and ends its consumers. It needs the registry's lock too.
 func (q *queue) destroy() {
 	q.deleted = true
-	q.broker.retire(q.counters)
+	addCounters(&q.broker.retired, q.counters)
 	q.announceLoad()
 	if q.timer != nil {
 		q.timer.Stop()

@@ -11,7 +11,6 @@ import (
 
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store"
-	"github.com/trivium-mq/trivium/core/wildcard"
 )
 
 const (
@@ -23,54 +22,6 @@ const (
 type nodeRecord struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
-}
-
-// CheckConfig checks what only the core can judge: names, filters and diverts.
-func CheckConfig(config settings.Config) error {
-	queueNames := map[string]bool{}
-	for _, configured := range config.Addresses {
-		if _, queueName, err := parseName(configured.Name); err != nil {
-			return fmt.Errorf("address %q: %w", configured.Name, err)
-		} else if queueName != "" {
-			return fmt.Errorf(`address %q: "::" would name a queue; list the queue under anycast or multicast`, configured.Name)
-		}
-		for _, q := range slices.Concat(configured.Anycast, configured.Multicast) {
-			_, err := parseSelector(q.Filter)
-			if err = cmp.Or(err, checkName(q.Name)); err != nil {
-				return fmt.Errorf("queue %q of address %q: %w", q.Name, configured.Name, err)
-			}
-			if queueNames[q.Name] {
-				return fmt.Errorf("queue %q is defined twice; a queue's name is unique in the whole broker", q.Name)
-			}
-			queueNames[q.Name] = true
-		}
-	}
-	for _, block := range config.AddressSettings {
-		err := checkAddressName(block.Match)
-		for _, target := range []*string{block.DeadLetterAddress, block.ExpiryAddress} {
-			if target != nil && *target != "" {
-				err = cmp.Or(err, checkPlainAddress(*target))
-			}
-		}
-		if err != nil {
-			return fmt.Errorf("address settings for %q: %w", block.Match, err)
-		}
-	}
-	for _, setting := range config.SecuritySettings {
-		if err := checkSecurityMatch(setting.Match); err != nil {
-			return fmt.Errorf("security settings for %q: %w", setting.Match, err)
-		}
-	}
-	_, err := parseDiverts(config.Diverts)
-	return err
-}
-
-func checkPlainAddress(name string) error {
-	_, queueName, err := parseName(name)
-	if err == nil && (queueName != "" || wildcard.IsPattern(name)) {
-		return fmt.Errorf("%w: %q must be a plain address, with no wildcard and no queue", ErrInvalid, name)
-	}
-	return err
 }
 
 // recoverState runs before any client or goroutine of the broker's.
@@ -134,6 +85,10 @@ func (r *registry) addConfigured(stored map[string]definition) error {
 				Durable: q.Durable == nil || *q.Durable, Filter: q.Filter,
 			}
 			if earlier, found := stored[q.Name]; found {
+				// The subscriber's messages would go to the consumers of something else.
+				if earlier.Subscription && (!defined.Multicast || defined.Address != earlier.Address) {
+					return fmt.Errorf("address %q cannot have its configured queue: %s", configured.Name, earlier.nameTaken())
+				}
 				defined.ID, defined.Durable, defined.Expiring, defined.Paused = earlier.ID, true, earlier.Expiring, earlier.Paused
 				if defined != earlier {
 					r.broker.store.Apply(&store.Batch{Records: []store.Record{defined.record()}}, nil)
@@ -181,27 +136,6 @@ func (q *queue) recoverBacklog(summary store.Summary) error {
 	}
 	if q.traits.lastValueKey != "" {
 		return q.recoverLastValues()
-	}
-	return nil
-}
-
-// recoverLastValues reads a whole last-value queue, which must know all its keys.
-func (q *queue) recoverLastValues() error {
-	var all []entry
-	for current := range q.lanesByUrgency() {
-		entries, _, err := q.scan(newTicket(current.priority, 0).key(), newTicket(current.priority, current.next).key(),
-			store.Limit{Count: never, Bytes: never}, false)
-		if err != nil {
-			return err
-		}
-		q.installSpan(place{current, current.nodes[0], 0}, current.next, entries)
-		q.dropEmptySpans(current)
-		all = append(all, entries...)
-	}
-	slices.SortFunc(all, func(a, b entry) int { return cmp.Compare(a.content.envelope.ID, b.content.envelope.ID) })
-	for _, one := range all {
-		at, _ := q.find(newTicket(int(one.key.Rank), one.key.Sequence))
-		q.supersede(at)
 	}
 	return nil
 }

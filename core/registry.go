@@ -138,10 +138,6 @@ func (r *registry) provideAddress(who *access.Identity, name string, multicast b
 	return r.addAddress(name, multicast), nil
 }
 
-func errTemporaryGone(name string) error {
-	return fmt.Errorf("%w: %.200q", ErrTemporaryGone, name)
-}
-
 func typeWord(multicast bool) string {
 	if multicast {
 		return "multicast address"
@@ -160,7 +156,7 @@ func (r *registry) checkRoom(count int, what string) error {
 func (r *registry) provideQueue(who *access.Identity, addressName, name string, multicast bool) (*queue, error) {
 	rules := r.broker.policyOf(addressName)
 	if taken := r.queues[name]; taken != nil {
-		return nil, fmt.Errorf("%w: the name %.200q belongs to a queue of the %s %.200q", ErrWrongType, name, typeWord(taken.Multicast), taken.Address)
+		return nil, fmt.Errorf("%w: %s", ErrWrongType, taken.nameTaken())
 	}
 	if !*rules.AutoCreateQueues {
 		return nil, fmt.Errorf("%w: there is no queue %.200q, and auto-create-queues is off", ErrNotFound, name)

@@ -155,8 +155,12 @@ func (r *Remote) write(records ...store.Record) {
 }
 
 // Sync waits until all that was written is safe.
-func (r *Remote) Sync() error {
-	return r.broker.storeError(applyAndWait(r.broker.store, new(store.Batch)))
+func (r *Remote) Sync() error { return r.broker.barrier() }
+
+// AwaitKnown returns once a node knows this one's queues as they are now. Unlike
+// Client.Sync, it does not give up on a node that is slow.
+func (r *Remote) AwaitKnown(ctx context.Context, node string) error {
+	return r.awaitKnown(ctx, []string{node})
 }
 
 // shares reports whether the nodes share an address, or some that a pattern covers.

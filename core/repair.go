@@ -195,35 +195,15 @@ func (r *repair) takeWaiting(ctx context.Context) error {
 		return err
 	}
 	for _, one := range batch {
-		if at, _ := q.find(newTicket(int(one.key.Rank), one.key.Sequence)); one.leaves {
+		if at, _ := q.find(ticketOf(one.key)); one.leaves {
 			q.retire(at)
 		} else {
 			q.requeue(at, 0)
 		}
-		if one.group != nil {
-			key, _ := q.groupKey(one.content.envelope)
-			one.group.delayed--
-			q.reviewGroup(key, one.group)
-		}
+		q.releaseGroup(one.content.envelope, one.group)
 	}
 	q.dispatch()
 	return err
-}
-
-// holdGroup keeps the rest of a message's group from overtaking it, in case it stays.
-func (q *queue) holdGroup(sent *envelope.Envelope) *group {
-	key, grouped := q.groupKey(sent)
-	if !grouped {
-		return nil
-	}
-	if q.groups.byKey == nil {
-		q.groups.byKey = map[string]*group{}
-	}
-	if q.groups.byKey[key] == nil {
-		q.groups.byKey[key] = new(group)
-	}
-	q.groups.byKey[key].delayed++
-	return q.groups.byKey[key]
 }
 
 func (r *repair) takeScheduled(ctx context.Context) error {

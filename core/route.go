@@ -135,10 +135,6 @@ func (r *registry) trace(path *route, addressName, queueName string, mayCreate b
 	return found, err
 }
 
-func isTemporary(kind message.Kind) bool {
-	return kind == message.TemporaryQueue || kind == message.TemporaryTopic
-}
-
 // meansTopic decides the routing type of a destination.
 func (r *registry) meansTopic(kind message.Kind, addressName string) bool {
 	a := r.addresses[addressName]
@@ -228,8 +224,8 @@ func (r *registry) resolveLastResort(path *route, addressName string) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if a := r.addresses[addressName]; a == nil || !slices.ContainsFunc(a.queues, func(q *queue) bool { return !q.Subscription }) {
-		if r.queues[addressName] != nil {
-			return fmt.Errorf("%w: address %q has no queue, and a queue elsewhere has its name", ErrInUse, addressName)
+		if taken := r.queues[addressName]; taken != nil {
+			return fmt.Errorf("%w: address %q can get no queue: %s", ErrInUse, addressName, taken.nameTaken())
 		}
 		if _, err := r.addQueue(definition{Name: addressName, Address: addressName, AutoCreated: true, Durable: true}, settings.Queue{}); err != nil {
 			return err

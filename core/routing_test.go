@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -72,6 +73,32 @@ func TestQualifiedNamesAndQueueFilters(t *testing.T) {
 		w.reader(core.Source{From: bare("news::urgent")}).take("fire")
 		_, err := w.connect().tryReader(core.Source{From: bare("other::all")})
 		w.expectError(err, core.ErrWrongType)
+	})
+}
+
+func TestAQueueCannotTakeTheNameOfASubscription(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		subscription := core.Source{From: topic("news"), Subscription: "orders.eu", Lifetime: core.Durable}
+		w.check(w.connect().Subscribe(subscription))
+		w.put(topic("news"), texts("kept")...)
+		_, sendErr := w.connect().NewProducer(queue("orders.eu"), nil)
+		_, readErr := w.connect().tryReader(core.Source{From: queue("orders.eu")})
+		createErr := w.operator().CreateQueue(core.NewQueue{Name: "orders.eu"})
+		configured := w.options
+		configured.Config.Addresses = []settings.Address{{Name: "orders.eu", Anycast: []settings.Queue{{Name: "orders.eu"}}}}
+		wrong, startErr := core.Open(configured)
+		if startErr == nil {
+			wrong.Close()
+		}
+		for _, err := range []error{sendErr, readErr, createErr, startErr} {
+			if !strings.Contains(fmt.Sprint(err), `"orders.eu" belongs to a subscription to the topic "news"`) {
+				t.Errorf("got %v", err)
+			}
+		}
+		// A configured queue of the same topic may stand in for it.
+		w.config.Addresses = []settings.Address{{Name: "news", Multicast: []settings.Queue{{Name: "orders.eu"}}}}
+		w.restart()
+		w.reader(subscription).take("kept")
 	})
 }
 

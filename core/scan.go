@@ -1,8 +1,6 @@
 package core
 
-import (
-	"time"
-)
+import "time"
 
 // idleness is what the last scan saw of a queue that could be auto-deleted.
 type idleness struct {
@@ -26,15 +24,6 @@ func (b *Broker) runScans() {
 			b.registry.deleteUnusedQueues()
 			b.registry.deleteUnusedAddresses()
 		}
-	}
-}
-
-func (q *queue) startReaping() {
-	q.lock()
-	defer q.unlock()
-	if q.waiting > 0 && !q.reaper.active {
-		q.reaper = reaper{active: true}
-		q.dispatch()
 	}
 }
 
@@ -65,7 +54,7 @@ func (q *queue) hasStayedIdle() bool {
 
 // deleteUnusedAddresses locks, an address at a time.
 func (r *registry) deleteUnusedAddresses() {
-	now := time.Now().UnixMilli()
+	now := nowMilliseconds()
 	for _, a := range r.allAddresses() {
 		r.mutex.Lock()
 		switch {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/settings"
 )
 
@@ -203,18 +202,6 @@ func (p *plan) accept(c *Client, send *Send, path *route) novelty {
 		}
 	}
 	return novel
-}
-
-func (p *plan) stamp(c *Client, sent *envelope.Envelope, path *route) {
-	sent.ID, sent.ArrivedAt = p.broker.lastMessageID.Add(1), p.now
-	if sent.Address = path.address; path.to.Kind != directedKind {
-		sent.Sender = c.sender()
-	}
-	sent.Priority = min(sent.Priority, 9)
-	sent.UntypedIsText = path.policy.UntypedBody == settings.TextBody
-	if delay := *path.policy.ExpiryDelay; delay > 0 && sent.ExpiresAt == 0 {
-		sent.ExpiresAt = p.now + delay.Milliseconds()
-	}
 }
 
 func (pass *routing) finish() {

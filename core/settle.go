@@ -1,10 +1,8 @@
 package core
 
 import (
-	"container/heap"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/trivium-mq/trivium/core/fifo"
@@ -26,26 +24,60 @@ const (
 	FailElsewhere
 )
 
-const (
-	// freeReleases is how often a message may be released before it backs off.
-	freeReleases                = 3
-	maxReleaseDelayMilliseconds = 5000
-	// Dispatch rests while this much is pinned in memory by delays or awaits its move.
-	maxDelayedBytes = 64 << 20
-	maxCasualties   = 4096
-)
-
-// retries holds the messages that came back and are not ready again yet.
-type retries struct {
-	delayed      delayedHeap
-	delayedBytes int64
-	casualties   []casualty
-	// burying says that a goroutine is moving the casualties.
-	burying bool
+type settlement struct {
+	consumer *Consumer
+	ticket   Ticket
+	outcome  Outcome
 }
 
-func (r *retries) backedUp() bool {
-	return r.delayedBytes > maxDelayedBytes || len(r.casualties) >= maxCasualties
+var settlementPool fifo.Pool[settlement]
+
+// Settle stages a delivery's outcome. A stale or repeated ticket is harmless.
+func (c *Consumer) Settle(ticket Ticket, outcome Outcome) {
+	if !c.closed && !c.browsing {
+		c.client.settlements.Push(&settlementPool, settlement{c, ticket, outcome})
+	}
+}
+
+func (c *Client) applySettlements() {
+	for rest := c.settlements.Items(); len(rest) > 0; {
+		consumer := rest[0].consumer
+		count := slices.IndexFunc(rest, func(one settlement) bool { return one.consumer != consumer })
+		if count < 0 {
+			count = len(rest)
+		}
+		consumer.update(func(q *queue) {
+			for _, one := range rest[:count] {
+				q.settle(consumer, one.ticket, one.outcome)
+			}
+			c.dirty = c.dirty || q.changes != nil
+		})
+		rest = rest[count:]
+	}
+	c.settlements.Truncate(0)
+}
+
+// Reject sends a delivery to the dead-letter address, with a reason.
+func (c *Consumer) Reject(ticket Ticket, reason string) {
+	c.dispose(ticket, func(q *queue, at place) { q.deadLetter(at, reason) })
+}
+
+// Discard drops a delivery that this consumer can never take, and counts it.
+func (c *Consumer) Discard(ticket Ticket, reason string) {
+	c.dispose(ticket, func(q *queue, at place) { q.drop(at, discarded, append(c.client.logAttributes(), "reason", reason)...) })
+}
+
+func (c *Consumer) dispose(ticket Ticket, disposal func(*queue, place)) {
+	if c.closed || c.browsing || !c.client.flush() {
+		return
+	}
+	c.update(func(q *queue) {
+		if at, held := q.acknowledge(c, ticket); held {
+			sent := at.slot().envelope
+			disposal(q, at)
+			q.settleGroup(sent)
+		}
+	})
 }
 
 // settle applies a consumer's outcome. It ignores a ticket that the consumer does
@@ -131,87 +163,6 @@ func (q *queue) fail(at place) {
 	q.requeue(at, redeliveryDelay(q.policy(), content.attempts))
 }
 
-func releaseDelay(releases uint8) (milliseconds int64) {
-	if releases <= freeReleases {
-		return 0
-	}
-	return min(int64(5)<<min(releases-freeReleases, 16), maxReleaseDelayMilliseconds)
-}
-
-func redeliveryDelay(rules *policy, attempts uint16) (milliseconds int64) {
-	first := float64(rules.RedeliveryDelay.Milliseconds())
-	if first <= 0 {
-		return 0
-	}
-	limit := float64(rules.MaxRedeliveryDelay.Milliseconds())
-	if limit <= 0 {
-		limit = 10 * first
-	}
-	delay := min(first*math.Pow(*rules.RedeliveryDelayMultiplier, float64(attempts-1)), limit)
-	spread := *rules.RedeliveryCollisionAvoidanceFactor * (2*rand.Float64() - 1)
-	return int64(min(delay*(1+spread), limit))
-}
-
-// requeue makes a busy message ready again in its old place, after a delay.
-func (q *queue) requeue(at place, delayMilliseconds int64) {
-	sent := at.slot().envelope
-	if delayMilliseconds > 0 {
-		_, g := q.groupOf(sent)
-		if g != nil {
-			g.delayed++
-		}
-		heap.Push(&q.retries.delayed, delayedMessage{q.now + delayMilliseconds, at.ticket(), g})
-		q.retries.delayedBytes += sent.Bytes()
-		q.wakeAt(q.now + delayMilliseconds)
-		return
-	}
-	if q.traits.lastValueKey != "" && q.superseded(at) {
-		q.removeReplaced(at)
-		return
-	}
-	q.markReady(at)
-	q.offerAgain(at)
-}
-
-func (q *queue) releaseDelayed() {
-	for len(q.retries.delayed) > 0 {
-		if due := q.retries.delayed[0].due; due > q.now {
-			q.wakeAt(due)
-			return
-		}
-		entry, _ := heap.Pop(&q.retries.delayed).(delayedMessage)
-		at, _ := q.find(entry.ticket)
-		sent := at.slot().envelope
-		q.retries.delayedBytes -= sent.Bytes()
-		q.requeue(at, 0)
-		if entry.group != nil {
-			key, _ := q.groupKey(sent)
-			entry.group.delayed--
-			q.reviewGroup(key, entry.group)
-		}
-	}
-	q.retries.delayed = nil
-}
-
-// withdraw takes back all but the first keep deliveries of a list that the
-// consumer has not seen yet, as if they had never been made.
-func (q *queue) withdraw(consumer *Consumer, list *fifo.List[Delivery], keep int) {
-	for _, delivery := range slices.Backward(list.Items()[keep:]) {
-		consumer.credit++
-		if consumer.browsing {
-			consumer.cursors[delivery.Ticket.priority()] = delivery.Ticket.sequence()
-		} else if at, found := q.find(delivery.Ticket); found && at.slot().holder == consumer {
-			sent := at.slot().envelope
-			q.requeue(q.takeFrom(consumer, at), 0)
-			q.settleGroup(sent)
-		}
-	}
-	list.Truncate(keep)
-	if consumer.inbox.Len() == 0 {
-		consumer.inboxBytes = 0
-	}
-}
-
 // returnAll takes back everything that a consumer holds.
 func (q *queue) returnAll(consumer *Consumer, outcome Outcome) {
 	if consumer.unacked == 0 {
@@ -228,27 +179,4 @@ func (q *queue) busyTickets(keep func(*slot) bool) (tickets []Ticket) {
 		tickets = current.each(tickets, func(chunk *node) uint64 { return chunk.busy }, keep)
 	}
 	return tickets
-}
-
-type delayedMessage struct {
-	due    int64
-	ticket Ticket
-	group  *group
-}
-
-type delayedHeap []delayedMessage
-
-func (h *delayedHeap) Len() int           { return len(*h) }
-func (h *delayedHeap) Less(a, b int) bool { return (*h)[a].due < (*h)[b].due }
-func (h *delayedHeap) Swap(a, b int)      { (*h)[a], (*h)[b] = (*h)[b], (*h)[a] }
-
-func (h *delayedHeap) Push(item any) {
-	entry, _ := item.(delayedMessage)
-	*h = append(*h, entry)
-}
-
-func (h *delayedHeap) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }

@@ -8,9 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/message"
-	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/wildcard"
 )
 
@@ -178,8 +176,10 @@ func (r *registry) subscription(c *Client, addressName string, source Source) (*
 	case existing == nil:
 	case !existing.Subscription && existing.Multicast && existing.Address == addressName:
 		return existing, nil
-	case !existing.Subscription || existing.Shared != wanted.Shared && existing.Lifetime != Volatile:
-		return nil, fmt.Errorf("%w: the name %.200q belongs to another kind of queue or subscription", ErrInUse, wanted.Name)
+	case !existing.Subscription:
+		return nil, fmt.Errorf("%w: %s", ErrInUse, existing.nameTaken())
+	case existing.Shared != wanted.Shared && existing.Lifetime != Volatile:
+		return nil, fmt.Errorf("%w: a shared and an unshared subscription cannot both have the name %.200q; end the one that exists, or choose another name", ErrInUse, wanted.Name)
 	case existing.Address == addressName && existing.Filter == wanted.Filter && existing.NoLocal == wanted.NoLocal &&
 		existing.Shared == wanted.Shared && existing.Lifetime >= wanted.Lifetime:
 		err := c.mayUse(existing)
@@ -265,50 +265,4 @@ func (c *Client) DeleteQueue(name string) error {
 		c.dirty = c.dirty || q.Durable
 	}
 	return nil
-}
-
-// CreateTemporary makes a queue or topic that anyone may send to, that only this
-// client may read, and that ends with it.
-func (c *Client) CreateTemporary(kind message.Kind) (name string, err error) {
-	if !c.flush() {
-		return "", ErrStopped
-	}
-	r := &c.broker.registry
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	name = newTemporaryName()
-	if err := c.broker.permit(c.who, access.CreateNonDurableQueue, name, ""); err != nil {
-		return "", err
-	}
-	if err := cmp.Or(r.checkRoom(max(len(r.addresses), len(r.queues)), "addresses or queues"), r.checkQuota(c.who)); err != nil {
-		return "", err
-	}
-	multicast := kind == message.Topic || kind == message.TemporaryTopic
-	a := r.addAddress(name, multicast)
-	a.owner, c.announcing = c, c.broker.remote != nil
-	c.own(a)
-	if multicast {
-		r.owned[c.who.User]++
-	} else {
-		_, err = r.addQueue(definition{Name: a.name, Address: a.name, Owner: c.who.User}, settings.Queue{})
-	}
-	return a.name, err
-}
-
-// DeleteTemporary deletes a destination that this client created.
-func (c *Client) DeleteTemporary(name string) {
-	if !c.flush() {
-		return
-	}
-	r := &c.broker.registry
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if a := r.addresses[name]; a != nil && a.owner == c {
-		delete(c.belongings, a)
-		r.deleteAddress(a)
-	}
-}
-
-func (a *address) abandon() {
-	a.owner.DeleteTemporary(a.name)
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"maps"
 	"math/bits"
 	"slices"
 	"time"
@@ -93,7 +94,7 @@ func (q *queue) longestHeld() map[*Consumer]int64 {
 		for _, chunk := range current.nodes {
 			for rest := chunk.busy; rest != 0; rest &= rest - 1 {
 				if content := &chunk.slots[bits.TrailingZeros64(rest)]; content.holder != nil {
-					longest[content.holder] = max(longest[content.holder], int64(int32(uint32(q.now)-content.takenAt)))
+					longest[content.holder] = max(longest[content.holder], content.heldMilliseconds(q.now))
 				}
 			}
 		}
@@ -112,6 +113,9 @@ func (q *queue) readySince(current *lane) int64 {
 	case !at.isPaged():
 		return readyAt(at.slot().envelope)
 	case current.oldest.readyAt == 0 || current.oldest.sequence != at.sequence:
+		if q.broker.store.Away() {
+			return 0
+		}
 		end, spilled := newTicket(current.priority, current.next), q.hasSpilled
 		q.unlock()
 		first, _, _ := q.scan(at.ticket().key(), end.key(), store.Limit{Count: 1, Bytes: 1}, spilled)
@@ -133,11 +137,6 @@ func addCounters(sum *report.Counters, more report.Counters) {
 	sum.Redelivered += more.Redelivered
 }
 
-// retire is called with the registry's lock.
-func (b *Broker) retire(counters report.Counters) {
-	addCounters(&b.retired, counters)
-}
-
 // Overview describes the broker as a whole.
 func (o Operator) Overview() (report.Overview, error) {
 	if err := o.Permit(access.View, access.ManagementAddress); err != nil {
@@ -146,16 +145,13 @@ func (o Operator) Overview() (report.Overview, error) {
 	b := o.broker
 	overview := report.Overview{
 		Name: b.Name(), NodeID: b.nodeID, Version: b.version, StartedAt: b.startedAt.UTC().Truncate(time.Millisecond),
-		MemoryBytes: b.MemoryBytes(), MaxMemoryBytes: b.maxMemoryBytes, DiskFull: b.DiskFull(),
+		MemoryBytes: b.MemoryBytes(), MaxMemoryBytes: b.maxMemoryBytes, DiskFull: b.DiskFull() && !b.store.Away(),
 		Connections: map[string]int{}, Drops: b.Drops(),
 	}
 	r := &b.registry
 	r.mutex.RLock()
 	overview.Addresses, overview.Queues, overview.Counters = len(r.addresses), len(r.queues), b.retired
-	queues := make([]*queue, 0, len(r.queues))
-	for _, q := range r.queues {
-		queues = append(queues, q)
-	}
+	queues := slices.Collect(maps.Values(r.queues))
 	r.mutex.RUnlock()
 	for _, q := range queues {
 		q.lock()

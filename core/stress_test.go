@@ -14,6 +14,7 @@ import (
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
 )
@@ -263,7 +264,7 @@ func (s *stress) run(seed uint64) {
 	}
 }
 
-func isNotEmpty(status core.QueueStatus) bool {
+func isNotEmpty(status report.Queue) bool {
 	return status.Messages != 0 || status.Unacked != 0 || status.Paged != 0
 }
 

@@ -22,6 +22,12 @@ func (q *queue) watchConsumers() {
 	}
 }
 
+// overdue takes a timeout of over 20 days for that, as a slot can tell no more than 24.
+func (content *slot) overdue(now, timeout int64) bool {
+	const longest = 20 * 24 * 60 * 60 * 1000
+	return content.holder != nil && !content.holder.link && content.heldMilliseconds(now) >= min(timeout, longest)
+}
+
 // enforceAckTimeout takes back all that a hung consumer holds, and gives it nothing
 // more until it settles something or the timeout has passed again.
 func (q *queue) enforceAckTimeout(timeout int64) {
@@ -31,10 +37,7 @@ func (q *queue) enforceAckTimeout(timeout int64) {
 			q.refresh(consumer)
 		}
 	}
-	overdue := func(content *slot) bool {
-		return content.holder != nil && !content.holder.link && int64(uint32(q.now)-content.takenAt) >= timeout
-	}
-	for _, ticket := range q.busyTickets(overdue) {
+	for _, ticket := range q.busyTickets(func(content *slot) bool { return content.overdue(q.now, timeout) }) {
 		at, found := q.find(ticket)
 		if !found || at.slot().holder == nil {
 			continue

@@ -56,7 +56,7 @@ func (o Operator) Why(name string) (report.Why, error) {
 
 	q.lock()
 	defer q.unlock()
-	for _, find := range []func(){e.unreadable, e.paused, e.linked, e.clockSkew, e.redelivery, e.consumers, e.otherType, e.full, e.scheduled, e.died} {
+	for _, find := range []func(){e.databaseAway, e.unreadable, e.paused, e.linked, e.clockSkew, e.redelivery, e.consumers, e.otherType, e.full, e.scheduled, e.died} {
 		find()
 	}
 	return report.Why{Queue: e.status, Summary: e.summary(), Causes: e.causes}, nil
@@ -138,6 +138,22 @@ func (e *explanation) summary() string {
 		return fmt.Sprintf("%s not moving. The oldest has waited %s.", counted(e.status.Messages, "message", "is", "are"), span(int64(e.status.OldestReadySeconds*1000)))
 	}
 	return counted(e.status.Messages, "message", "is", "are") + " not moving."
+}
+
+func (e *explanation) databaseAway() {
+	if !e.queue.broker.store.Away() {
+		return
+	}
+	text := "The broker is waiting for its database. Until that answers, no durable message is confirmed, and none that is paged is delivered."
+	waiting, since := describeAll(e.blocked.clients), int64(0)
+	if _, cause := e.queue.address.pressure(); cause == databaseLimit && len(waiting) > 0 {
+		since = e.queue.now - e.blocked.since
+		text += fmt.Sprintf(" So much waits for it that producers have been blocked for %s: %s.", span(since), listOf(waiting, nameOf))
+	} else {
+		waiting = nil
+	}
+	e.add("database-away", since, text,
+		"Check that PostgreSQL runs, can be reached, takes writes and has disk space; the broker's log has any error. All goes on by itself once it answers.", waiting...)
 }
 
 func (e *explanation) unreadable() {
@@ -235,7 +251,7 @@ func (e *explanation) otherType() {
 func (e *explanation) full() {
 	q := e.queue
 	action, cause := q.address.pressure()
-	if cause == "" {
+	if cause == "" || cause == databaseLimit {
 		return
 	}
 	code, limit, remedy := "blocked-memory", "The address has reached "+cause, "Consume or purge its messages, or raise "+cause+"."

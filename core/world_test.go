@@ -17,6 +17,7 @@ import (
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
@@ -177,13 +178,13 @@ func (w *world) until(what string, condition func() bool) {
 	}
 }
 
-func (w *world) queue(name string) core.QueueStatus {
+func (w *world) queue(name string) report.Queue {
 	for _, status := range w.broker.Queues() {
 		if status.Name == name {
 			return status
 		}
 	}
-	return core.QueueStatus{}
+	return report.Queue{}
 }
 
 type peer struct {
@@ -399,15 +400,32 @@ func property(delivery core.Delivery, name string) any {
 	return value
 }
 
-// watchedStore counts the entries that are read, and can treat messages as a full or slow disk does.
+// watchedStore counts the entries that are read, and can treat messages as a full or slow disk, or an absent database, does.
 type watchedStore struct {
 	store.Store
 	scanned atomic.Int64
 	refuses atomic.Bool
 	delay   time.Duration
+	// back, unless nil, is closed when the store is no longer away.
+	back chan struct{}
+	full atomic.Bool
+}
+
+func (s *watchedStore) Full() bool { return s.full.Load() || s.Store.Full() }
+
+func (s *watchedStore) Away() bool {
+	select {
+	case <-s.back:
+		return false
+	default:
+		return s.back != nil
+	}
 }
 
 func (s *watchedStore) Scan(id store.QueueID, from, to store.Key, limit store.Limit) ([]store.Entry, bool, error) {
+	if s.back != nil {
+		<-s.back
+	}
 	entries, more, err := s.Store.Scan(id, from, to, limit)
 	s.scanned.Add(int64(len(entries)))
 	return entries, more, err
@@ -425,9 +443,11 @@ func (s *watchedStore) Apply(batch *store.Batch, done func(error)) {
 }
 
 // watchStores opens the broker anew, before any client has connected.
-func (w *world) watchStores() (durable, spill *watchedStore) {
+func (w *world) watchStores() (durable, spill *watchedStore) { return w.watchStoresAway(nil) }
+
+func (w *world) watchStoresAway(back chan struct{}) (durable, spill *watchedStore) {
 	w.broker.Close()
-	durable, spill = &watchedStore{Store: w.options.Store}, &watchedStore{Store: w.options.Spill}
+	durable, spill = &watchedStore{Store: w.options.Store, back: back}, &watchedStore{Store: w.options.Spill}
 	w.options.Store, w.options.Spill = durable, spill
 	var err error
 	w.broker, err = core.Open(w.options)

@@ -14,8 +14,13 @@ import (
 	"github.com/trivium-mq/trivium/core/settings"
 )
 
-// reportPatience bounds the wait for the log, which may be on the hung disk.
-const reportPatience = 3 * time.Second
+const (
+	// reportPatience bounds the wait for the log, which may be on the hung disk.
+	reportPatience = 3 * time.Second
+	// The timeout is counted in steps. A pause of the whole process, as when its
+	// virtual machine is moved, then takes one of them and is not taken for a hang.
+	timeoutSteps = 100
+)
 
 // Options say what to watch, and what to do about it.
 type Options struct {
@@ -70,12 +75,28 @@ func (analyzer *Analyzer) watch(component string, probe func()) {
 			return
 		case <-ticker.C:
 		}
-		alarm := time.AfterFunc(analyzer.options.Timeout, func() { analyzer.fire(component) })
-		probe()
-		if !alarm.Stop() {
+		answered := make(chan struct{})
+		go func() {
+			defer close(answered)
+			probe()
+		}()
+		if !analyzer.inTime(answered) {
+			analyzer.fire(component)
+			<-answered
 			analyzer.options.Log.Warn("a component that had hung is answering again", "component", component)
 		}
 	}
+}
+
+func (analyzer *Analyzer) inTime(answered <-chan struct{}) bool {
+	for range timeoutSteps {
+		select {
+		case <-answered:
+			return true
+		case <-time.After(analyzer.options.Timeout / timeoutSteps):
+		}
+	}
+	return false
 }
 
 func (analyzer *Analyzer) fire(component string) {

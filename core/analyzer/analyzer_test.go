@@ -3,8 +3,13 @@ package analyzer
 import (
 	"bytes"
 	"log/slog"
+	"os"
+	"os/exec"
+	"os/signal"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -75,4 +80,33 @@ func TestAHungLogDoesNotPreventTheHalt(t *testing.T) {
 		analyzer.Stop()
 		analyzer.Wait()
 	})
+}
+
+func TestAPauseOfTheWholeProcessIsNoHang(t *testing.T) {
+	continued, answered := make(chan os.Signal, 1), make(chan struct{})
+	signal.Notify(continued, syscall.SIGCONT)
+	defer signal.Stop(continued)
+	// The shell goes on until its parent has gone or has killed it, so no order of events leaves this process stopped.
+	waker := exec.Command("sh", "-c", "while sleep 1.5 && kill -CONT $PPID; do :; done")
+	if err := waker.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = waker.Process.Kill(), waker.Wait() }()
+	analyzer := Start(Options{
+		Probes: map[string]func(){"paused": sync.OnceFunc(func() {
+			defer close(answered)
+			if err := syscall.Kill(os.Getpid(), syscall.SIGSTOP); err != nil {
+				t.Error(err)
+			}
+			<-continued
+			time.Sleep(20 * time.Millisecond)
+		})},
+		Timeout: time.Second, CheckPeriod: time.Millisecond, Log: slog.New(slog.DiscardHandler),
+	})
+	<-answered
+	analyzer.Stop()
+	analyzer.Wait()
+	if err := analyzer.Err(); err != nil {
+		t.Error(err)
+	}
 }

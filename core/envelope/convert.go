@@ -122,14 +122,9 @@ func (envelope *Envelope) OpenAs(codec Codec) (head []byte, body io.Reader, body
 
 // Amended returns a copy with the broker's changes. The body is shared.
 func (envelope *Envelope) Amended(changes Amendment) *Envelope {
-	amended := &Envelope{
-		Codec: envelope.Codec, Body: envelope.Body, Large: envelope.Large,
-		Group: envelope.Group, ClosesGroup: envelope.ClosesGroup,
-		Address: envelope.Address, Sender: envelope.Sender, ID: envelope.ID, ArrivedAt: envelope.ArrivedAt,
-		UntypedIsText: envelope.UntypedIsText, Durable: envelope.Durable, Priority: envelope.Priority,
-	}
-	if !changes.ClearTimes {
-		amended.ExpiresAt, amended.DeliverAt = envelope.ExpiresAt, envelope.DeliverAt
+	amended := envelope.copyFields()
+	if changes.ClearTimes {
+		amended.ExpiresAt, amended.DeliverAt = 0, 0
 	}
 	if envelope.Codec != nil {
 		amended.Head = envelope.Codec.Amend(envelope.Head, changes)

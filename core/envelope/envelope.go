@@ -64,6 +64,25 @@ func New(codec Codec, head, body []byte) *Envelope {
 	return envelope
 }
 
+// Copy returns an envelope of the same message, whose own fields the caller may change.
+func (envelope *Envelope) Copy() *Envelope {
+	copied := envelope.copyFields()
+	if envelope.Codec == nil {
+		copied.keepModel(envelope.forms.Load().model)
+	}
+	return copied
+}
+
+// copyFields leaves out what was measured and converted.
+func (envelope *Envelope) copyFields() *Envelope {
+	return &Envelope{
+		Codec: envelope.Codec, Head: envelope.Head, Body: envelope.Body, Large: envelope.Large,
+		Group: envelope.Group, ClosesGroup: envelope.ClosesGroup, ExpiresAt: envelope.ExpiresAt, DeliverAt: envelope.DeliverAt,
+		Address: envelope.Address, Sender: envelope.Sender, ID: envelope.ID, ArrivedAt: envelope.ArrivedAt,
+		UntypedIsText: envelope.UntypedIsText, Durable: envelope.Durable, Priority: envelope.Priority,
+	}
+}
+
 // BodyBytes is the length of the body as it arrived, large or not.
 func (envelope *Envelope) BodyBytes() int64 {
 	if envelope.Large != nil {

@@ -43,7 +43,7 @@ type Address struct {
 	Temporary    bool     `json:"temporary"`
 	MemoryBytes  int64    `json:"memoryBytes"`
 	PagedBytes   int64    `json:"pagedBytes"`
-	// FullBecause names the setting that blocks, drops or refuses messages now, if any.
+	// FullBecause names the setting or limit that blocks, drops or refuses messages now, if any.
 	FullBecause      string `json:"fullBecause,omitempty"`
 	BlockedProducers int    `json:"blockedProducers"`
 }
@@ -114,7 +114,7 @@ type Why struct {
 type Cause struct {
 	// Code is no-consumer, no-credit, not-reading, unacked, no-selector-match, group-stalled,
 	// scheduled, redelivery-loop, clock-skew, paused, blocked-memory, blocked-disk,
-	// other-routing-type, dead-letters, unreadable or link.
+	// other-routing-type, dead-letters, unreadable, database-away or link.
 	Code   string `json:"code"`
 	Text   string `json:"text"`
 	Remedy string `json:"remedy"`

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/message"
 )
 
@@ -31,9 +32,6 @@ const (
 	subjectField
 	userField
 )
-
-// validatedUserProperty is the stamp that package envelope names.
-const validatedUserProperty = "_AMQ_VALIDATED_USER"
 
 // reservedNames are those of JMS and of Artemis.
 var reservedNames = map[string]field{
@@ -129,7 +127,7 @@ func (subject *candidate) field(wanted field) value {
 	case subjectField:
 		return optional(model.Subject)
 	case userField:
-		stamp, _ := model.Properties.Get(validatedUserProperty)
+		stamp, _ := model.Properties.Get(envelope.ValidatedUserProperty)
 		user, _ := stamp.(string)
 		return optional(user)
 	}

@@ -102,7 +102,7 @@ func (scanner *scanner) quoted(kind tokenKind) (token, error) {
 	}
 }
 
-// number takes all that could belong to one, and leaves the judging to parseNumber.
+// number takes all that could belong to one, and leaves the judging to parseLiteral.
 func (scanner *scanner) number() token {
 	start := scanner.offset
 	hexadecimal := isHexadecimal(scanner.text[start:])

@@ -76,16 +76,9 @@ func (selector *Selector) readPrefixes(scanner *scanner) {
 	}
 }
 
-// Matches reports whether the selector is true of a message whose properties
-// have types. Unknown is no match.
-func (selector *Selector) Matches(model *message.Message) bool {
-	return selector.holds(&candidate{model: model, sizeBytes: int64(len(model.Body)) + model.StreamBytes})
-}
-
-// MatchesEnvelope is Matches for a message in the broker, of which fields is
-// the result of Fields. It knows the size, and whether the sender's protocol
-// could only write a number as text.
-func (selector *Selector) MatchesEnvelope(wrapped *envelope.Envelope, fields *message.Message) bool {
+// Matches reports whether the selector is true of a message, of which fields is the
+// result of Fields. Unknown is no match.
+func (selector *Selector) Matches(wrapped *envelope.Envelope, fields *message.Message) bool {
 	return selector.holds(&candidate{
 		model:     fields,
 		sizeBytes: int64(len(wrapped.Head)) + wrapped.BodyBytes(),

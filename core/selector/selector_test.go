@@ -39,6 +39,10 @@ func mustParse(t testing.TB, source string) *Selector {
 	return selector
 }
 
+func (selector *Selector) matchesModel(model *message.Message) bool {
+	return selector.holds(&candidate{model: model, sizeBytes: int64(len(model.Body))})
+}
+
 // Unknown shows as a condition of which neither it nor its negation matches.
 func TestThreeValuedLogic(t *testing.T) {
 	for want, conditions := range map[truth][]string{
@@ -67,7 +71,7 @@ func TestThreeValuedLogic(t *testing.T) {
 		},
 	} {
 		for _, source := range conditions {
-			plain, negated := mustParse(t, source).Matches(sample()), mustParse(t, "NOT ("+source+")").Matches(sample())
+			plain, negated := mustParse(t, source).matchesModel(sample()), mustParse(t, "NOT ("+source+")").matchesModel(sample())
 			if plain != (want == yes) || negated != (want == no) {
 				t.Errorf("%s: matches %t and its negation %t", source, plain, negated)
 			}
@@ -80,7 +84,7 @@ func TestDefaultsOfAnEmptyMessage(t *testing.T) {
 		"", " \n", "JMSPriority = 4", "JMSDeliveryMode = 'NON_PERSISTENT'", "AMQDurable = 'NON_DURABLE'", "JMSTimestamp = 0",
 		"JMSType IS NULL AND AMQUserID IS NULL AND JMSCorrelationID IS NULL AND JMSXGroupID IS NULL",
 	} {
-		if !mustParse(t, source).Matches(new(message.Message)) {
+		if !mustParse(t, source).matchesModel(new(message.Message)) {
 			t.Errorf("%q does not match", source)
 		}
 	}
@@ -111,7 +115,7 @@ func TestTextAsNumbers(t *testing.T) {
 	} {
 		for id, want := range map[envelope.CodecID]bool{envelope.AMQP: test.typed, envelope.STOMP: test.untyped, envelope.MQTT: test.untyped} {
 			wrapped := envelope.New(codecOf{id: id}, []byte("h"), []byte("bb"))
-			if got := mustParse(t, test.source).MatchesEnvelope(wrapped, sample()); got != want {
+			if got := mustParse(t, test.source).Matches(wrapped, sample()); got != want {
 				t.Errorf("%s from codec %d: %t", test.source, id, got)
 			}
 		}
@@ -169,7 +173,7 @@ func TestSelectorsAtTheLimits(t *testing.T) {
 		"a NOT LIKE '" + strings.Repeat("%a", 20000) + "%c'",
 		"a LIKE '" + strings.Repeat("%a_", 10000) + "%" + strings.Repeat("_", 63) + "b%'",
 	} {
-		if !mustParse(t, source).Matches(model) {
+		if !mustParse(t, source).matchesModel(model) {
 			t.Errorf("%.40s does not match", source)
 		}
 	}
@@ -230,8 +234,8 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		matches := selector.Matches(model)
-		if negated, err := Parse("NOT (" + source + "\n)"); err == nil && matches && negated.Matches(model) {
+		matches := selector.matchesModel(model)
+		if negated, err := Parse("NOT (" + source + "\n)"); err == nil && matches && negated.matchesModel(model) {
 			t.Fatal("both it and its negation match")
 		}
 	})
@@ -242,6 +246,6 @@ func BenchmarkMatches(b *testing.B) {
 	model := sample()
 	b.ReportAllocs()
 	for b.Loop() {
-		selector.Matches(model)
+		selector.matchesModel(model)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 // These defaults are Artemis's too.
 const (
-	DefaultMinLargeMessageSize = 100 << 10
+	defaultMinLargeMessageSize = 100 << 10
 	DefaultHandshakeTimeout    = 10 * time.Second
 )
 
@@ -34,7 +34,7 @@ func WithDefaults(config Config) Config {
 	}
 	config.MinDiskFree = cmp.Or(config.MinDiskFree, 256<<20)
 	config.MaxMessageSize = limit(config.MaxMessageSize, 4<<30, endlessSize)
-	config.MinLargeMessageSize = cmp.Or(config.MinLargeMessageSize, DefaultMinLargeMessageSize)
+	config.MinLargeMessageSize = cmp.Or(config.MinLargeMessageSize, defaultMinLargeMessageSize)
 	config.MaxQueues = limit(config.MaxQueues, 1_000_000, math.MaxInt)
 	config.MaxConnections = cmp.Or(config.MaxConnections, Unlimited)
 	config.AddressQueueScanPeriod = limit(config.AddressQueueScanPeriod, 30*time.Second, endlessPeriod)

@@ -22,6 +22,11 @@ type Message struct {
 	Placements []Placement
 }
 
+// Bytes is the size of the parts together.
+func (message *Message) Bytes() int {
+	return len(message.Parts[0]) + len(message.Parts[1]) + len(message.Parts[2])
+}
+
 // Position names one entry.
 type Position struct {
 	Queue QueueID
@@ -40,12 +45,12 @@ type Space uint8
 // The spaces are stored, so their numbers never change.
 const (
 	QueueSpace        Space = 1
+	AddressSpace      Space = 2
 	DuplicateSpace    Space = 3
 	NodeSpace         Space = 4
 	MQTTSessionSpace  Space = 5
 	MQTTFlightSpace   Space = 6
 	MQTTRetainedSpace Space = 7
-	AddressSpace      Space = 2
 	LinkSpace         Space = 8
 	MirrorSpace       Space = 9
 	ClusterSpace      Space = 10
@@ -62,6 +67,19 @@ type Record struct {
 func (batch *Batch) Empty() bool {
 	return len(batch.CreatedQueues)+len(batch.Messages)+len(batch.Attempts)+
 		len(batch.Removals)+len(batch.Records)+len(batch.DroppedQueues) == 0
+}
+
+// Measure adds up the batch's messages and records.
+func (batch *Batch) Measure() (totalBytes, largestBytes int) {
+	for i := range batch.Messages {
+		size := batch.Messages[i].Bytes()
+		totalBytes, largestBytes = totalBytes+size, max(largestBytes, size)
+	}
+	for i := range batch.Records {
+		size := len(batch.Records[i].Key) + len(batch.Records[i].Value)
+		totalBytes, largestBytes = totalBytes+size, max(largestBytes, size)
+	}
+	return totalBytes, largestBytes
 }
 
 // Reset empties the batch and keeps its memory.

@@ -6,10 +6,7 @@
 // offset, so that a database can stand behind the same interface.
 package store
 
-import (
-	"errors"
-	"io"
-)
+import "errors"
 
 // ErrFull refuses a batch or a body for lack of space. Nothing was changed, and
 // the store goes on working.
@@ -53,11 +50,15 @@ type Store interface {
 	// waits for the disk.
 	CreateBody() (BodyWriter, error)
 
-	// Full reports that the store is living on its reserve or that the disk has
-	// less free than it was told to leave. It is one atomic load. It is true for a
-	// while after a batch was refused for lack of space, and turns false by itself
-	// soon after space returns.
+	// Full reports that the store is living on its reserve, that the disk has less
+	// free than it was told to leave, or that too much waits while the store is Away.
+	// It takes no lock. It is true for a while after a batch was refused for lack of
+	// space, and turns false by itself soon after space returns.
 	Full() bool
+
+	// Away reports that the store is waiting for a database, as would any call that
+	// waits for the disk. It takes no lock.
+	Away() bool
 
 	// Close finishes the batches already applied and gives up the store's files.
 	Close() error
@@ -65,17 +66,6 @@ type Store interface {
 
 // QueueID names a queue. The core never reuses one while the store has it.
 type QueueID uint64
-
-// Priorities is the number of ranks that stand for a priority.
-const Priorities = 10
-
-// Key orders a queue's entries: by rank, then by sequence. A rank below
-// Priorities is a priority; any other is the time, in Unix milliseconds, at
-// which a scheduled message is due. Keys may come sparse and out of order.
-type Key struct {
-	Rank     uint64
-	Sequence uint64
-}
 
 // Limit bounds one Scan. A scan that finds any entry returns at least one.
 type Limit struct {
@@ -93,43 +83,4 @@ type Entry struct {
 	Data []byte
 	// Body is the large body, if any. Scan takes no hold on it.
 	Body Body
-}
-
-// Summary describes a queue. Ranks holds the priorities, then all scheduled
-// entries together.
-type Summary struct {
-	Ranks [Priorities + 1]RankSummary
-}
-
-// RankSummary counts the entries of one rank.
-type RankSummary struct {
-	Count int64
-	// DataBytes and BodyBytes add up their Data and their large bodies.
-	DataBytes int64
-	BodyBytes int64
-	// NextSequence is above every sequence that the rank has ever held.
-	NextSequence uint64
-}
-
-// Body is a large body. It lasts while an entry refers to it or someone has a
-// hold on it. Holds end with the process, so a crash leaves no orphan.
-type Body interface {
-	// ReadAt waits for the disk, and needs a hold.
-	io.ReaderAt
-	Size() int64
-	// Hold keeps the body until a matching Release. It reports false when the
-	// body is already gone.
-	Hold() bool
-	Release()
-}
-
-// BodyWriter fills a new body, from one goroutine at a time. Its methods wait
-// for the disk. After an error, only Abort is left.
-type BodyWriter interface {
-	io.Writer
-	// Finish ends the body and passes the hold on to the result. A body that a
-	// batch will refer to must be finished as durable, which syncs it.
-	Finish(durable bool) (Body, error)
-	// Abort removes what was written.
-	Abort()
 }

@@ -24,7 +24,7 @@ func (s *service) startAnalyzer() {
 		CheckPeriod: config.CriticalAnalyzerCheckPeriod,
 		Policy:      config.CriticalAnalyzerPolicy,
 		Log:         config.Logger,
-		Halt:        func() { os.Exit(HaltStatus) },
+		Halt:        func() { os.Exit(haltStatus) },
 		Shutdown:    s.broker.fail,
 	})
 	s.broker.analyzer.Store(s.analyzer)

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/trivium-mq/trivium/connectors/links"
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/analyzer"
@@ -24,8 +25,8 @@ import (
 	"github.com/trivium-mq/trivium/protocols"
 )
 
-// HaltStatus is the process's exit status under the analyzer's policy HALT, as in Artemis.
-const HaltStatus = 70
+// haltStatus is the process's exit status under the analyzer's policy HALT, as in Artemis.
+const haltStatus = 70
 
 // Protocol is a protocol package's two exports.
 type Protocol struct {
@@ -128,6 +129,14 @@ func (broker *Broker) start() (first *service, err error) {
 func (broker *Broker) Core() *core.Broker {
 	if serving := broker.serving.Load(); serving != nil {
 		return serving.core
+	}
+	return nil
+}
+
+// Links is nil on a standby.
+func (broker *Broker) Links() *links.Links {
+	if active := broker.serving.Load(); active != nil {
+		return active.links
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ func startOnFaultyDisk(t *testing.T, policy settings.AnalyzerPolicy, log io.Writ
 	broker, err := Start(Options{FileSystem: disk, Config: settings.Config{
 		Admin:                       settings.Admin{Listen: "127.0.0.1:0"},
 		Acceptors:                   []settings.Acceptor{{URL: "tcp://127.0.0.1:0"}},
-		CriticalAnalyzerTimeout:     6 * time.Second, // A stall must not count as a hang.
+		CriticalAnalyzerTimeout:     4 * time.Second,
 		CriticalAnalyzerCheckPeriod: 20 * time.Millisecond,
 		CriticalAnalyzerPolicy:      policy,
 		Logger:                      slog.New(slog.NewTextHandler(log, nil)),
@@ -120,8 +120,8 @@ func TestAHungDiskUnderHaltEndsTheProcess(t *testing.T) {
 	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), "TRIVIUM_TEST_HALT=1")
 	log, _ := child.CombinedOutput()
-	if child.ProcessState.ExitCode() != HaltStatus || !strings.Contains(string(log), "component=journal") || !strings.Contains(string(log), "faulty.") {
-		t.Errorf("want status %d and a dump that shows the disk; got %s and:\n%s", HaltStatus, child.ProcessState, log)
+	if child.ProcessState.ExitCode() != haltStatus || !strings.Contains(string(log), "component=journal") || !strings.Contains(string(log), "faulty.") {
+		t.Errorf("want status %d and a dump that shows the disk; got %s and:\n%s", haltStatus, child.ProcessState, log)
 	}
 }
 

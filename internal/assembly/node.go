@@ -3,11 +3,14 @@ package assembly
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/internal/admin"
+	"github.com/trivium-mq/trivium/internal/certificates"
 	"github.com/trivium-mq/trivium/internal/failover"
 )
 
@@ -56,4 +59,12 @@ func (n node) Permit(identity *access.Identity, permission access.Permission) er
 		return fmt.Errorf("%w: this needs the permission %s on address %q", core.ErrForbidden, permission, access.ManagementAddress)
 	}
 	return nil
+}
+
+func (n node) Certificates() []certificates.Expiry {
+	serving := n.serving.Load()
+	if serving == nil {
+		return nil
+	}
+	return slices.Concat(slices.Collect(maps.Values(serving.acceptors.Expiries()))...)
 }

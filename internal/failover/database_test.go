@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium"
+	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 	"github.com/trivium-mq/trivium/internal/postgrestest"
 )
@@ -61,7 +62,7 @@ func sendLater(m *member, body string) <-chan error {
 
 func testDatabaseAway(t *testing.T, d database) {
 	config, relay := d.relayed(t)
-	const timeout = 6 * time.Second
+	const timeout = 4 * time.Second
 	config.CriticalAnalyzerTimeout, config.CriticalAnalyzerCheckPeriod, config.CriticalAnalyzerPolicy = timeout, 50*time.Millisecond, "SHUTDOWN"
 	config.DatabaseStore.LockExpiration = time.Second
 	alone := start(t, config, trivium.HAPolicy{})
@@ -72,20 +73,34 @@ func testDatabaseAway(t *testing.T, d database) {
 	if status, _ := alone.get("/healthz"); status != http.StatusOK || len(answer) > 0 {
 		t.Fatalf("without the database, /healthz is %d and %d sends were answered", status, len(answer))
 	}
+	brokertest.Eventually(t, "why names the database", func() bool {
+		_, why := alone.get("/api/v1/queues/orders/why")
+		return strings.Contains(why, `"database-away"`)
+	})
 	relay.Mend()
 	must(t, <-answer)
 	alone.expect("one", "two")
 	must(t, alone.Stop())
 }
 
+// A stall of the machine may end a short lease at any moment. So all that needs a
+// primary to stay active is done with a long one, before and after.
 func testCutOff(t *testing.T, d database) {
+	before := start(t, d.through(t, d.URL()), primary)
+	before.send("one")
+	must(t, before.Stop())
+
 	config, relay := d.relayed(t)
-	config.DatabaseStore.LockExpiration = 7 * time.Second
+	config.DatabaseStore.LockExpiration = 3 * time.Second
 	first := start(t, config, primary)
-	second := start(t, d.through(t, d.URL()), backup)
-	first.send("one")
-	connection := first.connect()
+	var connection connectors.Connection
+	brokertest.Eventually(t, "the primary serves", func() bool {
+		var err error
+		connection, err = first.Connector().Connect(first.ctx, connectors.ConnectOptions{})
+		return err == nil
+	})
 	relay.Silence()
+	second := start(t, d.through(t, d.URL()), backup)
 	if connection.Send(first.ctx, orders, order("never confirmed")) == nil {
 		t.Fatal("the primary confirmed a message while it was cut off")
 	}
@@ -94,8 +109,11 @@ func testCutOff(t *testing.T, d database) {
 	second.send("two")
 	relay.Mend()
 	first.awaitActive()
-	first.expect("one", "two")
-	must(t, errors.Join(first.Stop(), second.Stop()))
+	must(t, errors.Join(second.Stop(), first.Stop()))
+
+	after := start(t, d.through(t, d.URL()), primary)
+	after.awaitActive()
+	after.expect("one", "two")
 }
 
 func testLeaseTaken(t *testing.T, d database) {

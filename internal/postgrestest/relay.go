@@ -20,20 +20,26 @@ type Relay struct {
 	holdsAnswers  bool
 }
 
-// NewRelay listens on a free loopback port for connections to the server.
-func (s *Server) NewRelay() (*Relay, error) {
+// NewRelay returns a relay to the server.
+func (s *Server) NewRelay() (*Relay, error) { return NewRelay(s.Address) }
+
+// NewRelay listens on a free loopback port for connections to a HOST:PORT, such as another broker's.
+func NewRelay(target string) (*Relay, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	r := &Relay{listener: listener, target: s.Address, sockets: map[net.Conn]struct{}{}}
+	r := &Relay{listener: listener, target: target, sockets: map[net.Conn]struct{}{}}
 	r.changed = sync.NewCond(&r.mutex)
 	r.work.Go(r.accept)
 	return r, nil
 }
 
 // URL is that of the database, through the relay.
-func (r *Relay) URL() string { return URL(r.listener.Addr().String()) }
+func (r *Relay) URL() string { return URL(r.Address()) }
+
+// Address is the relay's own HOST:PORT.
+func (r *Relay) Address() string { return r.listener.Addr().String() }
 
 func (r *Relay) accept() {
 	for {

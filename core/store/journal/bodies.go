@@ -25,13 +25,13 @@ type bodies struct {
 
 // body implements store.Body.
 type body struct {
-	owner   *bodies
-	id      uint64
-	name    string
-	size    int64
-	holds   atomic.Int64
-	durable atomic.Bool
-	entries int64 // guarded by the store's mutex
+	owner      *bodies
+	id         uint64
+	name       string
+	size       int64
+	references store.References
+	durable    atomic.Bool
+	entries    int64 // guarded by the store's mutex
 }
 
 func (b *bodies) create() (store.BodyWriter, error) {
@@ -47,7 +47,7 @@ func (b *bodies) create() (store.BodyWriter, error) {
 	b.mutex.Lock()
 	b.lastID++
 	created := b.add(b.lastID)
-	created.holds.Store(1)
+	created.references.Store(1)
 	b.mutex.Unlock()
 
 	exists := false
@@ -106,7 +106,7 @@ func (b *bodies) hold(id uint64, size int64) *body {
 		held.durable.Store(true)
 		b.lastID = max(b.lastID, id)
 	}
-	held.holds.Add(1)
+	held.references.Add(1)
 	return held
 }
 
@@ -131,20 +131,10 @@ func (b *bodies) close() {
 
 func (b *body) Size() int64 { return b.size }
 
-func (b *body) Hold() bool {
-	for {
-		holds := b.holds.Load()
-		if holds <= 0 {
-			return false
-		}
-		if b.holds.CompareAndSwap(holds, holds+1) {
-			return true
-		}
-	}
-}
+func (b *body) Hold() bool { return b.references.Hold() }
 
 func (b *body) Release() {
-	if b.holds.Add(-1) == 0 {
+	if b.references.Add(-1) == 0 {
 		b.owner.discard(b)
 	}
 }

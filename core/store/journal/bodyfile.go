@@ -35,8 +35,7 @@ type blockBuffer [fileHeaderBytes + transferBlocks*storedBlockBytes]byte
 var (
 	blockBuffers = sync.Pool{New: func() any { return new(blockBuffer) }}
 
-	errNegativeOffset = errors.New("a large body was read at a negative offset")
-	errBodyEnded      = errors.New("a large body was written to after its end")
+	errBodyEnded = errors.New("a large body was written to after its end")
 )
 
 func blockSeed(id uint64, block int64) uint32 { return uint32(id)<<20 + uint32(id>>12) + uint32(block) }
@@ -120,7 +119,7 @@ func (w *bodyWriter) Abort() {
 
 func (b *body) ReadAt(target []byte, offset int64) (read int, err error) {
 	if offset < 0 {
-		return 0, errNegativeOffset
+		return 0, store.ErrNegativeOffset
 	}
 	buffer := blockBuffers.Get().(*blockBuffer)
 	defer blockBuffers.Put(buffer)

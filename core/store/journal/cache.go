@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/bits"
 	"unsafe"
+
+	"github.com/trivium-mq/trivium/core/chain"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 // leafCache lists the leaves in memory by their last use. Leaves of records are
 // not listed and never leave: their keys are hashes, so no cache would help.
 type leafCache struct {
-	newest, oldest *leaf
+	byUse          chain.List[leaf] // the oldest first
 	bytes          int
 	recordBytes    int
 	trimAboveBytes int
@@ -29,30 +31,6 @@ type leafCache struct {
 
 	leaves  []*leaf
 	buffers [bufferSizes][][]entry
-}
-
-func (c *leafCache) link(l *leaf) {
-	l.newer, l.older = nil, c.newest
-	if c.newest == nil {
-		c.oldest = l
-	} else {
-		c.newest.newer = l
-	}
-	c.newest = l
-}
-
-func (c *leafCache) unlink(l *leaf) {
-	if l.newer == nil {
-		c.newest = l.older
-	} else {
-		l.newer.older = l.older
-	}
-	if l.older == nil {
-		c.oldest = l.newer
-	} else {
-		l.older.newer = l.newer
-	}
-	l.newer, l.older = nil, nil
 }
 
 func (c *leafCache) newLeaf() *leaf {
@@ -99,7 +77,7 @@ func (x *index) attach(l *leaf, buffer []entry) {
 		return
 	}
 	x.cache.bytes += cap(buffer) * entryBytes
-	x.cache.link(l)
+	x.cache.byUse.Append(&l.use, l)
 }
 
 func (x *index) detach(l *leaf) {
@@ -107,7 +85,7 @@ func (x *index) detach(l *leaf) {
 		x.cache.recordBytes -= cap(l.buffer) * entryBytes
 	} else {
 		x.cache.bytes -= cap(l.buffer) * entryBytes
-		x.cache.unlink(l)
+		x.cache.byUse.Remove(&l.use)
 	}
 	x.cache.freeBuffer(l.buffer)
 	l.buffer, l.start = nil, 0
@@ -128,9 +106,9 @@ func (x *index) makeSlots(l *leaf, count int) {
 // load brings a leaf into memory, where it stays until the next trimCache.
 func (x *index) load(l *leaf) error {
 	if l.buffer != nil {
-		if l.newer != nil {
-			x.cache.unlink(l)
-			x.cache.link(l)
+		if l.use.Next() != nil {
+			x.cache.byUse.Remove(&l.use)
+			x.cache.byUse.Append(&l.use, l)
 		}
 		return nil
 	}
@@ -139,7 +117,7 @@ func (x *index) load(l *leaf) error {
 		return err
 	}
 	x.scratch = page
-	buffer := x.cache.newBuffer(l.count)[:l.count]
+	buffer := x.cache.newBuffer(int(l.count))[:l.count]
 	if err := parseLeaf(page, buffer); err != nil {
 		return x.log.damageAt(x.log.segments, l.page.address, "an index leaf is malformed")
 	}
@@ -178,7 +156,7 @@ func (x *index) save(l *leaf, spareBytes uint64) (err error) {
 		return err
 	}
 	x.leafPageBytes += uint64(l.page.size)
-	l.count = len(l.entries())
+	l.count = int32(len(l.entries()))
 	l.lowest, l.highest = dataRange(l.entries())
 	return nil
 }
@@ -203,8 +181,8 @@ func (x *index) trimCache() error {
 // the changed ones stay, and the cache outgrows its bound.
 func (x *index) evict() error {
 	hasRoom, spareBytes := true, x.checkpointBytes()
-	for l := x.cache.oldest; l != nil && x.cache.bytes > x.limits.cacheBytes*15/16; {
-		next := l.newer
+	for l := x.cache.byUse.First(); l != nil && x.cache.bytes > x.limits.cacheBytes*15/16; {
+		next := l.use.Next()
 		if l.dirty() && hasRoom {
 			err := x.save(l, spareBytes)
 			if hasRoom = err == nil; hasRoom {

@@ -53,7 +53,7 @@ func (x *index) parseQueue(in *decoder, q *queue) {
 	}
 	for count := in.count(); count > 0 && !in.failed; count-- {
 		l := &leaf{
-			owner: q, first: store.Key{Rank: in.number(), Sequence: in.number()}, count: int(in.atMost(maxLeafEntries)),
+			owner: q, first: store.Key{Rank: in.number(), Sequence: in.number()}, count: int32(in.atMost(maxLeafEntries)),
 			page: in.extent(), lowest: in.number(), highest: in.number(),
 		}
 		if l.count == 0 || l.dirty() || len(q.leaves) > 0 && !q.leaves[len(q.leaves)-1].first.Less(l.first) {

@@ -97,7 +97,7 @@ func (s *Store) releaseDroppedQueues(gently bool) error {
 		}
 	}
 	if len(s.index.unusedBodies) > 0 {
-		signal(s.intake.wake)
+		s.inbox.Wake()
 	}
 	return nil
 }

@@ -15,11 +15,10 @@ type answer struct {
 
 // runWriter is group commit: whatever arrives during one round makes the next.
 func (s *Store) runWriter() {
-	defer s.intake.finish()
+	defer s.inbox.Finish()
 	var answers []answer
 	for {
-		<-s.intake.wake
-		closed := s.intake.beginRound()
+		closed := s.inbox.awaitRound()
 
 		s.mutex.Lock()
 		staged := s.stage()
@@ -48,7 +47,7 @@ func (s *Store) runWriter() {
 		}
 		if !staged {
 			s.pause()
-			signal(s.intake.wake)
+			s.inbox.Wake()
 		}
 	}
 }
@@ -60,7 +59,7 @@ func (s *Store) stage() bool {
 	if !s.stageGroup() {
 		return false
 	}
-	s.intake.exchange(&s.group)
+	s.inbox.exchange(&s.group)
 	return s.stageGroup()
 }
 
@@ -145,7 +144,7 @@ func (s *Store) refuseRest() {
 	for range 2 {
 		s.answer(len(s.group.batches)-s.group.next, store.ErrClosed)
 		s.group.reset()
-		s.intake.exchange(&s.group)
+		s.inbox.exchange(&s.group)
 	}
 }
 

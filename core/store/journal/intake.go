@@ -3,19 +3,13 @@ package journal
 import (
 	"fmt"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/trivium-mq/trivium/core/store"
-	"github.com/trivium-mq/trivium/core/store/internal/completion"
+	"github.com/trivium-mq/trivium/core/store/internal/intake"
 )
 
-const (
-	// maxItemBytes bounds one message's parts, and one record.
-	maxItemBytes = 1 << 30
-	// eagerBytes of batches go to the log at once even if nobody awaits them.
-	eagerBytes = 1 << 20
-)
+// maxItemBytes bounds one message's parts, and one record.
+const maxItemBytes = 1 << 30
 
 var errTooLarge = fmt.Errorf("%w: the log takes no message or record of more than %d bytes", store.ErrFull, maxItemBytes)
 
@@ -37,48 +31,20 @@ type pendingBatch struct {
 	tooLarge    bool
 }
 
-// intake is all that Apply touches.
-type intake struct {
-	wake  chan struct{}
-	timer *time.Timer
-
-	mutex    sync.Mutex
-	group    group
-	timerSet bool
-	closed   bool
-	// Batches that come after Close are answered after those that came before.
-	finished    bool
-	late        []func(error)
-	completions completion.Queue
-}
-
-func (in *intake) prepare() {
-	in.wake = make(chan struct{}, 1)
-	in.timer = time.AfterFunc(time.Hour, func() { signal(in.wake) })
-	in.timer.Stop()
+// inbox is all that Apply touches.
+type inbox struct {
+	intake.Gate
+	group group
 }
 
 // Apply implements store.Store.
 func (s *Store) Apply(batch *store.Batch, done func(error)) {
-	in := &s.intake
-	in.mutex.Lock()
-	defer in.mutex.Unlock()
-	switch {
-	case in.finished:
-		in.completions.Post(done, store.ErrClosed)
-		return
-	case in.closed:
-		in.late = append(in.late, done)
-		return
-	case done == nil && batch.Empty():
-		return
-	}
-	in.group.add(batch, done)
-	if done != nil || len(in.group.frame) >= eagerBytes {
-		signal(in.wake)
-	} else if !in.timerSet {
-		in.timerSet = true
-		in.timer.Reset(s.limits.lazySync)
+	in := &s.inbox
+	in.Lock()
+	defer in.Unlock()
+	if in.Admits(batch, done) {
+		in.group.add(batch, done)
+		in.Schedule(done != nil, len(in.group.frame))
 	}
 }
 
@@ -86,7 +52,7 @@ func (g *group) add(batch *store.Batch, done func(error)) {
 	if len(g.frame) == 0 {
 		g.frame = append(g.frame, make([]byte, frameHeaderBytes)...)
 	}
-	totalBytes, largestBytes := measure(batch)
+	totalBytes, largestBytes := batch.Measure()
 	added := pendingBatch{
 		start: len(g.frame), done: done,
 		hasMessages: len(batch.Messages) > 0, hasRecords: len(batch.Records) > 0, tooLarge: largestBytes > maxItemBytes,
@@ -110,19 +76,6 @@ func (g *group) add(batch *store.Batch, done func(error)) {
 	g.batches = append(g.batches, added)
 }
 
-// measure adds up a batch's messages and records.
-func measure(batch *store.Batch) (totalBytes, largestBytes int) {
-	for i := range batch.Messages {
-		size := partsBytes(&batch.Messages[i])
-		totalBytes, largestBytes = totalBytes+size, max(largestBytes, size)
-	}
-	for i := range batch.Records {
-		size := len(batch.Records[i].Key) + len(batch.Records[i].Value)
-		totalBytes, largestBytes = totalBytes+size, max(largestBytes, size)
-	}
-	return totalBytes, largestBytes
-}
-
 func (g *group) reset() {
 	if len(g.batches) == 0 {
 		return
@@ -136,36 +89,17 @@ func (g *group) reset() {
 }
 
 // exchange hands over the waiting batches in return for an empty group.
-func (in *intake) exchange(empty *group) {
-	in.mutex.Lock()
-	defer in.mutex.Unlock()
+func (in *inbox) exchange(empty *group) {
+	in.Lock()
+	defer in.Unlock()
 	in.group, *empty = *empty, in.group
 }
 
-// beginRound notes that all batches so far are about to be synced.
-func (in *intake) beginRound() (closed bool) {
-	in.mutex.Lock()
-	defer in.mutex.Unlock()
-	if in.timerSet {
-		in.timerSet = false
-		in.timer.Stop()
-	}
-	return in.closed
-}
-
-func (in *intake) close() {
-	in.mutex.Lock()
-	defer in.mutex.Unlock()
-	in.closed = true
-	signal(in.wake)
-}
-
-// finish follows the writer's last answer.
-func (in *intake) finish() {
-	in.mutex.Lock()
-	defer in.mutex.Unlock()
-	for _, done := range in.late {
-		in.completions.Post(done, store.ErrClosed)
-	}
-	in.finished, in.late = true, nil
+// awaitRound returns when the writer has work.
+func (in *inbox) awaitRound() (closed bool) {
+	in.Wait()
+	in.Lock()
+	defer in.Unlock()
+	in.BeginRound()
+	return in.Closed()
 }

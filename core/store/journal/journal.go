@@ -43,7 +43,7 @@ type Options struct {
 // Store implements store.Store.
 type Store struct {
 	*environment
-	intake    intake
+	inbox     inbox
 	allocator *allocator
 	bodies    *bodies
 	manifest  filesystem.File // nil if volatile
@@ -106,13 +106,16 @@ func newStore(shared *environment) *Store {
 	s.bodies = &bodies{environment: shared, space: space, files: newFileCache(shared), known: map[uint64]*body{}}
 	s.log = &log{environment: shared, allocator: s.allocator, files: files}
 	s.index = newIndex(s.log, s.bodies)
-	s.intake.prepare()
+	s.inbox.Prepare(shared.limits.lazySync)
 	s.closeOnce = sync.OnceValue(s.close)
 	return s
 }
 
 // Full implements store.Store.
 func (s *Store) Full() bool { return s.allocator.space.full.Load() }
+
+// Away implements store.Store.
+func (s *Store) Away() bool { return false }
 
 // Queues implements store.Store. It counts every batch that has been answered.
 func (s *Store) Queues() map[store.QueueID]store.Summary { return s.index.summaries() }
@@ -124,7 +127,7 @@ func (s *Store) CreateBody() (store.BodyWriter, error) { return s.bodies.create(
 func (s *Store) Close() error { return s.closeOnce() }
 
 func (s *Store) close() error {
-	s.intake.close()
+	s.inbox.Close()
 	close(s.closing)
 	s.workers.Wait()
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"sort"
 
+	"github.com/trivium-mq/trivium/core/chain"
 	"github.com/trivium-mq/trivium/core/store"
 )
 
@@ -26,15 +27,16 @@ type leaf struct {
 	first store.Key
 
 	// The entries are buffer[start:], so that removing the first moves nothing.
-	buffer       []entry
-	start        int
-	newer, older *leaf
+	buffer []entry
+	start  int32
 
-	page extent
 	// These describe the page: its number of entries, and the addresses between
 	// which their data lies.
-	count           int
+	count           int32
 	lowest, highest uint64
+	page            extent
+
+	use chain.Link[leaf]
 }
 
 func (l *leaf) entries() []entry { return l.buffer[l.start:] }
@@ -42,7 +44,7 @@ func (l *leaf) dirty() bool      { return l.page.size == 0 }
 
 func (l *leaf) length() int {
 	if l.buffer == nil {
-		return l.count
+		return int(l.count)
 	}
 	return len(l.entries())
 }

@@ -52,12 +52,8 @@ func appendBatch(out []byte, batch *store.Batch) []byte {
 	return out
 }
 
-func partsBytes(message *store.Message) int {
-	return len(message.Parts[0]) + len(message.Parts[1]) + len(message.Parts[2])
-}
-
 func appendMessage(out []byte, message *store.Message) []byte {
-	out = appendNumbers(out, messageCode, uint64(partsBytes(message)))
+	out = appendNumbers(out, messageCode, uint64(message.Bytes()))
 	for i := range message.Parts {
 		out = append(out, message.Parts[i]...)
 	}

@@ -95,7 +95,7 @@ func (x *index) insert(q *queue, added *entry) error {
 		}
 		right := x.addLeaf(q, place+1, l.entries()[cut].key, max(capacity, count))
 		right.buffer = append(right.buffer, l.entries()[cut:]...)
-		l.buffer = l.buffer[:l.start+cut]
+		l.buffer = l.buffer[:int(l.start)+cut]
 		if at > cut {
 			l, at = right, at-cut
 		}
@@ -107,7 +107,7 @@ func (x *index) insert(q *queue, added *entry) error {
 	if at == len(l.entries()) {
 		l.buffer = append(l.buffer, *added)
 	} else {
-		l.buffer = slices.Insert(l.buffer, l.start+at, *added)
+		l.buffer = slices.Insert(l.buffer, int(l.start)+at, *added)
 	}
 	return nil
 }

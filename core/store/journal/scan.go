@@ -40,13 +40,10 @@ func (s *Store) Records(space store.Space, visit func(key string, value []byte) 
 			if err := visit(string(key), value); err != nil {
 				return err
 			}
-			from = found.Key
+			from = found.Key.Next()
 		}
 		if !more {
 			return nil
-		}
-		if from.Sequence++; from.Sequence == 0 {
-			from.Rank++
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package memory
 
 import (
-	"errors"
 	"io"
-	"sync/atomic"
 
 	"github.com/trivium-mq/trivium/core/store"
 )
@@ -11,34 +9,22 @@ import (
 // chunkBytes lets a body grow without being copied.
 const chunkBytes = 256 << 10
 
-var errNegativeOffset = errors.New("a large body was read at a negative offset")
-
 // body leaves its memory to the collector. It counts references only so that
 // Hold answers as it does in any other store.
 type body struct {
 	chunks     [][]byte
 	size       int64
-	references atomic.Int64
+	references store.References
 }
 
 func (b *body) Size() int64 { return b.size }
 func (b *body) Release()    { b.references.Add(-1) }
 
-func (b *body) Hold() bool {
-	for {
-		count := b.references.Load()
-		if count <= 0 {
-			return false
-		}
-		if b.references.CompareAndSwap(count, count+1) {
-			return true
-		}
-	}
-}
+func (b *body) Hold() bool { return b.references.Hold() }
 
 func (b *body) ReadAt(target []byte, offset int64) (int, error) {
 	if offset < 0 {
-		return 0, errNegativeOffset
+		return 0, store.ErrNegativeOffset
 	}
 	read := 0
 	for read < len(target) {

@@ -165,6 +165,9 @@ func (s *Store) CreateBody() (store.BodyWriter, error) {
 // Full implements store.Store.
 func (s *Store) Full() bool { return false }
 
+// Away implements store.Store.
+func (s *Store) Away() bool { return false }
+
 // Close implements store.Store.
 func (s *Store) Close() error {
 	s.mutex.Lock()

@@ -2,24 +2,21 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/trivium-mq/trivium/core/store"
+	"github.com/trivium-mq/trivium/core/store/internal/intake"
 )
-
-var errNegativeOffset = errors.New("a large body was read at a negative offset")
 
 // body is a large body. Its chunks go through the same transactions as all else.
 type body struct {
 	store        *Store
 	number, size int64
 	// references counts holds and entries. The last to go has the body swept away.
-	references atomic.Int64
+	references store.References
 	// These are the writer's, and are what the body's row says.
 	entries, storedBytes int64
 }
@@ -33,25 +30,15 @@ func (b *body) bytes() int64 {
 	return b.size
 }
 
-func (b *body) Hold() bool {
-	for {
-		count := b.references.Load()
-		if count <= 0 {
-			return false
-		}
-		if b.references.CompareAndSwap(count, count+1) {
-			return true
-		}
-	}
-}
+func (b *body) Hold() bool { return b.references.Hold() }
 
 func (b *body) Release() {
 	if b.references.Add(-1) == 0 {
-		in := &b.store.intake
-		in.mutex.Lock()
-		defer in.mutex.Unlock()
+		in := &b.store.inbox
+		in.Lock()
+		defer in.Unlock()
 		in.deadBodies = append(in.deadBodies, b)
-		in.signal()
+		in.Wake()
 	}
 }
 
@@ -64,7 +51,7 @@ func (s *Store) bury(dead *body) {
 
 func (b *body) ReadAt(target []byte, offset int64) (int, error) {
 	if offset < 0 {
-		return 0, errNegativeOffset
+		return 0, store.ErrNegativeOffset
 	}
 	wanted := target[:max(min(int64(len(target)), b.size-offset), 0)]
 	if len(wanted) > 0 {
@@ -115,7 +102,7 @@ type bodyWriter struct {
 
 func (w *bodyWriter) Write(data []byte) (int, error) {
 	for left := data; len(left) > 0; {
-		whole := min(len(w.rest)+len(left), eagerBytes) / chunkBytes * chunkBytes
+		whole := min(len(w.rest)+len(left), intake.EagerBytes) / chunkBytes * chunkBytes
 		if whole == 0 {
 			w.rest = append(w.rest, left...)
 			break
@@ -133,10 +120,10 @@ func (w *bodyWriter) Write(data []byte) (int, error) {
 // all uploads together can put before other batches.
 func (w *bodyWriter) send(more []byte, last bool) error {
 	s := w.body.store
-	in := &s.intake
-	in.mutex.Lock()
-	if in.closed {
-		in.mutex.Unlock()
+	in := &s.inbox
+	in.Lock()
+	if in.Closed() {
+		in.Unlock()
 		return store.ErrClosed
 	}
 	g := in.open()
@@ -145,9 +132,9 @@ func (w *bodyWriter) send(more []byte, last bool) error {
 	w.body.references.Add(1)
 	w.body.size, w.rest = w.body.size+written.bytes(), w.rest[:0]
 	g.pieces = append(g.pieces, written)
-	wait, settled := last || len(g.data) >= eagerBytes, g.settled
+	wait, settled := last || len(g.data) >= intake.EagerBytes, g.settled
 	in.schedule(g, wait)
-	in.mutex.Unlock()
+	in.Unlock()
 	if wait {
 		<-settled
 	}

@@ -32,10 +32,10 @@ type writer struct {
 
 // runWriter is group commit: whatever arrives during one transaction makes the next.
 func (s *Store) runWriter() {
-	defer s.intake.finish()
+	defer s.inbox.Finish()
 	w := &s.writer
 	for {
-		g, dead, closed := s.intake.next()
+		g, dead, closed := s.inbox.next()
 		switch {
 		case g != nil:
 			s.settle(g)
@@ -44,7 +44,7 @@ func (s *Store) runWriter() {
 		case len(w.droppedQueues)+len(w.deadBodies) > 0 && s.ctx.Err() == nil:
 			s.settle(&group{settled: make(chan struct{})})
 		case len(dead) == 0:
-			<-s.intake.wake
+			s.inbox.Wait()
 		}
 		for _, large := range dead {
 			s.bury(large)
@@ -74,9 +74,9 @@ func (s *Store) settle(g *group) {
 		if answer.err == nil {
 			answer.err = failure
 		}
-		s.intake.completions.Post(answer.done, answer.err)
+		s.inbox.Completions.Post(answer.done, answer.err)
 	}
-	s.intake.recycle(g)
+	s.inbox.recycle(g)
 }
 
 // commit takes one round trip, or two if entries are deleted. It tries until the

@@ -2,7 +2,7 @@
 // broker and not for import.
 //
 // A Database hands out one Lease at a time (lease.go), whose holder opens the
-// Store. Apply copies a batch into a group (intake.go). The writer reduces each
+// Store. Apply copies a batch into a group (intake.go, group.go). The writer reduces each
 // group to its net effect (plan.go) and commits that as one transaction, which
 // ends by checking the lease's epoch (commit.go). schema.sql has the tables, and
 // docs/high-availability.md the guarantees.

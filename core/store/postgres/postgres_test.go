@@ -251,7 +251,7 @@ func TestTheStoreIsFullWhileTooMuchWaitsForTheDatabase(t *testing.T) {
 	}
 	storetest.Eventually(t, "the store is full", s.Full)
 	relay.Mend()
-	storetest.Eventually(t, "nothing waits", func() bool { return !s.Full() && s.intake.waitingBytes.Load() == 0 })
+	storetest.Eventually(t, "nothing waits", func() bool { return !s.Full() && s.inbox.waitingBytes.Load() == 0 })
 }
 
 func TestACommitWhoseAnswerIsLostHappensOnce(t *testing.T) {

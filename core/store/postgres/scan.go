@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -36,13 +35,13 @@ const (
 
 // catchUp waits until the database has every batch that was applied before the call.
 func (s *Store) catchUp() error {
-	in := &s.intake
-	in.mutex.Lock()
+	in := &s.inbox
+	in.Lock()
 	settled := in.newest
 	if len(in.waiting) > 0 {
-		in.signal()
+		in.Wake()
 	}
-	in.mutex.Unlock()
+	in.Unlock()
 	<-settled
 	return context.Cause(s.ctx)
 }
@@ -84,16 +83,9 @@ func (s *Store) Scan(id store.QueueID, from, to store.Key, limit store.Limit) (e
 		if int64(len(found)) < asked && foundBytes < askedBytes {
 			break
 		}
-		from, usualBytes = successor(found[len(found)-1].Key), max(foundBytes/int64(len(found)), 1)
+		from, usualBytes = found[len(found)-1].Key.Next(), max(foundBytes/int64(len(found)), 1)
 	}
 	return entries, false, nil
-}
-
-func successor(key store.Key) store.Key {
-	if key.Sequence == math.MaxUint64 {
-		return store.Key{Rank: key.Rank + 1}
-	}
-	return store.Key{Rank: key.Rank, Sequence: key.Sequence + 1}
 }
 
 func (s *Store) query(ctx context.Context, conn *pgx.Conn, queue int64, from, to store.Key, count, bytes int64) (entries []store.Entry, err error) {

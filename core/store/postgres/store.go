@@ -36,7 +36,7 @@ type Store struct {
 	// ctx ends when the store fails or has closed, with that as its cause.
 	ctx     context.Context
 	end     context.CancelCauseFunc
-	intake  intake
+	inbox   inbox
 	writer  writer
 	readers *session
 
@@ -73,7 +73,7 @@ func Open(ctx context.Context, lease *Lease, options Options) (*Store, error) {
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	s.parting, s.part = context.WithCancel(context.Background())
 	s.writer.session = lease.database.newSession()
-	s.intake.prepare()
+	s.inbox.prepare()
 	stopOpening := context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })
 	defer stopOpening()
 	if err := s.persist(s.writer.session, networkTimeout, s.load); err != nil {
@@ -177,7 +177,7 @@ func (s *Store) watchSlowCall(finished <-chan struct{}) {
 	s.Fail(errors.New("the broker stopped while the database was away"))
 }
 
-// Away reports that the store is waiting for the database, and so has not hung.
+// Away implements store.Store.
 func (s *Store) Away() bool { return s.slowCalls.Load() > 0 }
 
 // StopWaiting comes before the broker stops. From then on, the store fails if the database stays away.
@@ -207,19 +207,19 @@ func (s *Store) Queues() map[store.QueueID]store.Summary {
 
 // Full implements store.Store. A database does not tell its free space: once it has none, it counts
 // as away. Each connection's share of what waits for it then is bounded, but clients can reconnect.
-func (s *Store) Full() bool { return s.Away() && s.intake.waitingBytes.Load() >= maxWaitingBytes }
+func (s *Store) Full() bool { return s.Away() && s.inbox.waitingBytes.Load() >= maxWaitingBytes }
 
 // Close implements store.Store. It returns the failure, if there was one, and keeps the lease.
 func (s *Store) Close() error { return s.closeOnce() }
 
 func (s *Store) close() error {
 	s.StopWaiting()
-	s.intake.close()
+	s.inbox.Close()
 	s.writing.Wait()
 	s.end(store.ErrClosed)
 	s.writer.session.close()
 	s.readers.close()
-	s.intake.completions.Wait()
+	s.inbox.Completions.Wait()
 	if err := context.Cause(s.ctx); !errors.Is(err, store.ErrClosed) {
 		return err
 	}

@@ -78,8 +78,7 @@ func ScanAll(t testing.TB, s store.Store, queue store.QueueID) (all []store.Entr
 		if all = append(all, entries...); !more {
 			return all
 		}
-		from = all[len(all)-1].Key
-		from.Sequence++
+		from = all[len(all)-1].Key.Next()
 	}
 }
 
