@@ -52,21 +52,20 @@ func TestBridgeForwardsWhatMatchesInOrder(t *testing.T) {
 
 func TestBridgeKeepsAddressesAndEachProtocolsBytes(t *testing.T) {
 	source, target := bridged(t, settings.Bridge{})
-	source.config.Addresses = []settings.Address{{Name: "news.#", Multicast: []settings.Queue{{Name: "out"}}}}
-	source.config.Bridges[0].QueueName = "news.#::out"
-	target.config.Addresses = []settings.Address{{Name: "news.a", Multicast: []settings.Queue{{Name: "a"}}}, {Name: "news.b", Anycast: []settings.Queue{{Name: "news.b"}}}}
+	source.Config.Addresses = []settings.Address{{Name: "news.#", Multicast: []settings.Queue{{Name: "out"}}}}
+	source.Config.Bridges[0].QueueName = "news.#::out"
+	target.Config.Addresses = []settings.Address{{Name: "news.a", Multicast: []settings.Queue{{Name: "a"}}}, {Name: "news.b", Anycast: []settings.Queue{{Name: "news.b"}}}}
 	source.start()
 	target.start()
-	large, ctx := noise(5<<20), source.context()
-	topic := func(name string) message.Destination { return message.Destination{Name: name, Kind: message.Topic} }
-	overAMQP, err := connectors.TCP("tcp://"+source.address(), connectors.TCPOptions{}).Connect(ctx, connectors.ConnectOptions{User: "guest", Password: secret.Value})
+	large, ctx := noise(5<<20), source.Context()
+	overAMQP, err := connectors.TCP("tcp://"+source.Address(), connectors.TCPOptions{}).Connect(ctx, connectors.ConnectOptions{User: "guest", Password: secret.Value})
 	must(t, err)
 	defer func() { _ = overAMQP.Close() }()
 	must(t, overAMQP.Send(ctx, topic("news.a"), message.Message{Body: large, Durable: true, Subject: "amqp"}))
-	must(t, source.client.Send(ctx, topic("news.a"), message.Message{Stream: bytes.NewReader(large), Subject: "go", Group: "g"}))
-	must(t, source.client.Send(ctx, topic("news.b"), message.Message{Body: large[:400<<10]}))
+	must(t, source.Client.Send(ctx, topic("news.a"), message.Message{Stream: bytes.NewReader(large), Subject: "go", Group: "g"}))
+	must(t, source.Client.Send(ctx, topic("news.b"), message.Message{Body: large[:400<<10]}))
 
-	script, err := new(net.Dialer).DialContext(ctx, "tcp", source.address())
+	script, err := new(net.Dialer).DialContext(ctx, "tcp", source.Address())
 	must(t, err)
 	defer func() { _ = script.Close() }()
 	_, err = io.WriteString(script, "CONNECT\naccept-version:1.2\nhost:x\nlogin:guest\npasscode:"+secret.Value+"\n\n\x00SEND\ndestination:/topic/news.a\ntype:stomp\nodd:a\\cb\n\nhello\x00")
@@ -85,16 +84,16 @@ func TestBridgeKeepsAddressesAndEachProtocolsBytes(t *testing.T) {
 // The confirmations are lost, and what is sent meanwhile changes the order in which the queue hands out its messages.
 func TestBridgeDoesNotRepeatWhatArrivedUnconfirmed(t *testing.T) {
 	for name, fault := range map[string]func(source, target *site){
-		"cut":          func(_, target *site) { target.door.cut() },
-		"source crash": func(source, _ *site) { source.crash(1); source.start() },
+		"cut":          func(_, target *site) { target.Door.Cut() },
+		"source crash": func(source, _ *site) { source.Crash(1); source.start() },
 		"target crash": func(_, target *site) {
-			must(target.t, target.running.Core().Barrier())
-			target.crash(1)
+			must(target.T, target.Core().Barrier())
+			target.Crash(1)
 			target.start()
 		},
 		"queue made anew": func(source, target *site) {
-			must(source.t, source.operator().DeleteQueue("out", true))
-			target.door.cut()
+			must(source.T, source.Operator().DeleteQueue("out", true))
+			target.Door.Cut()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -102,13 +101,13 @@ func TestBridgeDoesNotRepeatWhatArrivedUnconfirmed(t *testing.T) {
 			target.start()
 			source.start().sendBodies("out", "first")
 			target.expect("in", "first")
-			source.awaitCount("out", 0)
+			source.AwaitCount("out", 0)
 
-			target.door.lose(false, true)
+			target.Door.Lose(false, true)
 			unconfirmed := numbered("unconfirmed", 0, 100)
 			source.sendBodies("out", unconfirmed...)
-			target.awaitCount("in", 100)
-			target.door.lose(true, true)
+			target.AwaitCount("in", 100)
+			target.Door.Lose(true, true)
 			if name != "queue made anew" {
 				source.send("out", message.Message{Body: []byte("urgent"), Durable: true, Priority: new(9)})
 			}
@@ -118,7 +117,7 @@ func TestBridgeDoesNotRepeatWhatArrivedUnconfirmed(t *testing.T) {
 			}
 			later := numbered("later", 0, 150)
 			source.sendBodies("out", later...)
-			source.awaitCount("out", 0)
+			source.AwaitCount("out", 0)
 			target.expect("in", slices.Concat([]string{"urgent"}, unconfirmed, later)...)
 		})
 	}
@@ -133,7 +132,7 @@ func TestBridgeIsExactThroughCrashes(t *testing.T) {
 			random := rand.New(rand.NewPCG(8, 8))
 			var sent []string
 			for round := range 12 {
-				before := target.count("in")
+				before := target.Count("in")
 				var messages []message.Message
 				for _, body := range numbered("m", len(sent), len(sent)+300) {
 					if random.IntN(150) == 0 {
@@ -144,14 +143,14 @@ func TestBridgeIsExactThroughCrashes(t *testing.T) {
 				}
 				source.send("out", messages...)
 				if round%2 == 0 {
-					brokertest.Eventually(t, "some progress", func() bool { return target.count("in") > before })
+					brokertest.Eventually(t, "some progress", func() bool { return target.Count("in") > before })
 				}
 				victim := []*site{source, target}[random.IntN(2)]
-				victim.crash(random.Uint64())
+				victim.Crash(random.Uint64())
 				victim.start()
 			}
-			source.awaitCount("out", 0)
-			target.awaitCount("in", len(sent))
+			source.AwaitCount("out", 0)
+			target.AwaitCount("in", len(sent))
 			got := bodiesOf(target.receive("in", "", len(sent)))
 			if slices.Sort(got); !slices.Equal(got, sent) {
 				t.Error("the target has not each message once")
@@ -164,17 +163,17 @@ func TestBridgeWaitsForRoomAndKeepsOrder(t *testing.T) {
 	for _, policy := range []settings.FullPolicy{settings.Block, settings.Fail} {
 		t.Run(string(policy), func(t *testing.T) {
 			source, target := bridged(t, settings.Bridge{ForwardingAddress: "in"})
-			source.config.AddressSettings = []settings.AddressSetting{{Match: "#", AckTimeout: new(time.Millisecond), MaxDeliveryAttempts: new(1)}}
-			target.config.AddressSettings = []settings.AddressSetting{{Match: "in", AddressFullPolicy: policy, MaxSizeMessages: new(20)}}
+			source.Config.AddressSettings = []settings.AddressSetting{{Match: "#", AckTimeout: new(time.Millisecond), MaxDeliveryAttempts: new(1)}}
+			target.Config.AddressSettings = []settings.AddressSetting{{Match: "in", AddressFullPolicy: policy, MaxSizeMessages: new(20)}}
 			target.start()
 			bodies := numbered("m", 0, 60)
 			source.start().sendBodies("out", bodies...)
 			source.awaitProblem("no room")
 			brokertest.Eventually(t, "a lag", func() bool { link := source.link(); return link.Backlog > 0 && link.LagSeconds > 0 })
-			target.door.cut()
+			target.Door.Cut()
 
-			ctx := target.context()
-			receiver, err := target.client.OpenReceiver(ctx, queue("in"), connectors.ReceiverOptions{})
+			ctx := target.Context()
+			receiver, err := target.Client.OpenReceiver(ctx, queue("in"), connectors.ReceiverOptions{})
 			must(t, err)
 			for _, body := range bodies {
 				delivery, err := receiver.Receive(ctx)
@@ -183,20 +182,20 @@ func TestBridgeWaitsForRoomAndKeepsOrder(t *testing.T) {
 				}
 				must(t, delivery.Ack(ctx))
 			}
-			source.awaitCount("out", 0)
-			target.awaitCount("in", 0)
+			source.AwaitCount("out", 0)
+			target.AwaitCount("in", 0)
 		})
 	}
 }
 
 func TestBridgeDeadLettersOnlyWhatCanNeverPass(t *testing.T) {
 	source, target := bridged(t, settings.Bridge{ForwardingAddress: "in"})
-	target.config.MaxMessageSize, target.config.MinLargeMessageSize = 2000, 1000
+	target.Config.MaxMessageSize, target.Config.MinLargeMessageSize = 2000, 1000
 	target.start()
 	medium, large := strings.Repeat("m", 3000), strings.Repeat("l", 1<<20)
 	source.start().sendBodies("out", "before", medium, large, "after")
 	target.expect("in", "before", "after")
-	source.awaitCount("DLQ", 2)
+	source.AwaitCount("DLQ", 2)
 	if reason, _ := source.receive("DLQ", "", 1)[0].Properties.Get("_TRIVIUM_REASON"); !strings.Contains(reason.(string), "max-message-size") {
 		t.Errorf("the reason is %q", reason)
 	}
@@ -206,23 +205,23 @@ func TestBridgeHasItsLoginsPermissions(t *testing.T) {
 	guarded := []settings.SecuritySetting{{Match: "#"}}
 	t.Run("password", func(t *testing.T) {
 		source, target := bridged(t, settings.Bridge{})
-		source.config.Bridges[0].Password.Value = "wrong"
+		source.Config.Bridges[0].Password.Value = "wrong"
 		target.start()
 		source.start().awaitProblem("refused the login")
 	})
 	t.Run("send", func(t *testing.T) {
 		source, target := bridged(t, settings.Bridge{User: "guest"})
-		target.config.SecuritySettings = guarded
+		target.Config.SecuritySettings = guarded
 		target.start()
 		source.start().sendBodies("out", "kept")
 		source.awaitProblem("not allowed")
-		target.stop()
-		target.config.SecuritySettings = nil
+		target.Stop()
+		target.Config.SecuritySettings = nil
 		target.start().expect("out", "kept")
 	})
 	t.Run("consume", func(t *testing.T) {
 		source, target := bridged(t, settings.Bridge{User: "guest", Inbound: true})
-		source.config.SecuritySettings = guarded
+		source.Config.SecuritySettings = guarded
 		source.start().sendBodies("out", "kept")
 		target.start().awaitProblem("not allowed")
 		source.expect("out", "kept")
@@ -233,10 +232,10 @@ func TestOnlyAManagerKeepsStamps(t *testing.T) {
 	for user, stamped := range map[string]string{"admin": "someone", "guest": "guest"} {
 		t.Run(user, func(t *testing.T) {
 			source, target := bridged(t, settings.Bridge{User: user})
-			target.config.PopulateValidatedUser = true
+			target.Config.PopulateValidatedUser = true
 			target.start()
 			source.start().send("out", message.Message{Properties: message.Properties{{Name: "_AMQ_VALIDATED_USER", Value: "someone"}}})
-			target.awaitCount("out", 1)
+			target.AwaitCount("out", 1)
 			if got, _ := target.receive("out", "", 1)[0].Properties.Get("_AMQ_VALIDATED_USER"); got != stamped {
 				t.Errorf("the user is %v", got)
 			}
@@ -247,12 +246,12 @@ func TestOnlyAManagerKeepsStamps(t *testing.T) {
 func TestLinkNoticesSilenceAndTriesTheNextConnector(t *testing.T) {
 	source, target := bridged(t, settings.Bridge{})
 	spare := newSite(t, "spare")
-	bridge := &source.config.Bridges[0]
+	bridge := &source.Config.Bridges[0]
 	bridge.ConnectionTTL, bridge.StaticConnectors = 300*time.Millisecond, append(bridge.StaticConnectors, source.connector(spare)...)
 	target.start()
 	source.start().sendBodies("out", "first")
-	source.awaitCount("out", 0)
-	target.door.lose(true, true)
+	source.AwaitCount("out", 0)
+	target.Door.Lose(true, true)
 	spare.start()
 	source.sendBodies("out", "second")
 	spare.expect("out", "second")
@@ -261,27 +260,27 @@ func TestLinkNoticesSilenceAndTriesTheNextConnector(t *testing.T) {
 func TestBridgeKeepsTheRoutingTypeOfItsAddress(t *testing.T) {
 	t.Run("deleted", func(t *testing.T) {
 		source, target := bridged(t, settings.Bridge{ForwardingAddress: "in"})
-		target.config.AddressSettings = []settings.AddressSetting{{Match: "#", DefaultAddressRoutingType: settings.Multicast}}
+		target.Config.AddressSettings = []settings.AddressSetting{{Match: "#", DefaultAddressRoutingType: settings.Multicast}}
 		target.start()
 		source.start().sendBodies("out", "first")
-		source.awaitCount("out", 0)
-		must(t, target.operator().DeleteQueue("in", true))
-		must(t, target.operator().DeleteAddress("in"))
+		source.AwaitCount("out", 0)
+		must(t, target.Operator().DeleteQueue("in", true))
+		must(t, target.Operator().DeleteAddress("in"))
 		source.sendBodies("out", "second")
 		target.expect("in", "second")
 	})
 	t.Run("a topic", func(t *testing.T) {
 		source, target := bridged(t, settings.Bridge{ForwardingAddress: "news"})
-		target.config.Addresses = []settings.Address{{Name: "news", Multicast: []settings.Queue{{Name: "reader"}}}}
+		target.Config.Addresses = []settings.Address{{Name: "news", Multicast: []settings.Queue{{Name: "reader"}}}}
 		target.start()
 		source.start().sendBodies("out", "extra")
-		target.awaitCount("reader", 1)
+		target.AwaitCount("reader", 1)
 	})
 }
 
 func TestInboundBridgeCannotTakeFromAClustersQueue(t *testing.T) {
 	source, target := bridged(t, settings.Bridge{Inbound: true, ForwardingAddress: "in"})
-	target.config.Bridges[0].QueueName = "$cluster.forward.node.orders"
+	target.Config.Bridges[0].QueueName = "$cluster.forward.node.orders"
 	source.start()
 	target.start().awaitProblem("a cluster's own queues")
 }

@@ -30,6 +30,6 @@ func Items(stored []byte) (forwarded, mirrored []byte) {
 	forwarded = appendItem(forwarded, largeItem, 1, []byte{4, 1, 2}, stored)
 	forwarded = appendItem(appendItem(forwarded, chunkItem, 1, []byte("hi")), releaseItem, 1, []byte{2})
 	sent := update{definition: []byte(`{"version":1,"address":"q"}`), spans: spans{everything}, offers: []offer{{stored: stored}}}
-	mirrored = appendItem(nil, callItem, 1, appendBytes(appendNumbers(mirrorCall(bodyCall, "r"), 4, 0, 1), stored))
+	mirrored = appendItem(nil, callItem, 1, appendBytes(appendNumbers(mirrorCall(bodyCall, "r"), 4, 0, 0), stored))
 	return forwarded, appendItem(mirrored, callItem, 2, sent.append(mirrorCall(updateCall, "q")))
 }

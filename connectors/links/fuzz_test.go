@@ -97,9 +97,9 @@ func FuzzItems(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, mirror bool, data []byte) {
 		s := newSite(t, "fuzzed").start()
-		client := s.running.Core().Connect(core.ClientOptions{Wake: func() {}})
+		client := s.Core().Connect(core.ClientOptions{Wake: func() {}})
 		defer client.Close(false)
 		must(t, client.Assume(access.System()))
-		s.links.Feed(protocols.NewPipe(noTransport{}, client), map[bool]string{false: "bridge", true: "mirror"}[mirror], data)
+		s.Running.Links().Feed(protocols.NewPipe(noTransport{}, client), map[bool]string{false: "bridge", true: "mirror"}[mirror], data)
 	})
 }

@@ -10,8 +10,12 @@ import (
 	"github.com/trivium-mq/trivium/core/store"
 )
 
-// clusterPrefix starts the names of a cluster's own queues, which mean nothing elsewhere.
-const clusterPrefix = "$cluster."
+const (
+	// clusterPrefix starts the names of a cluster's own queues, which mean nothing elsewhere.
+	clusterPrefix = "$cluster."
+	// maxStrayBytes bounds the queues that only the target knows of. Each counts strayBytes and its name.
+	maxStrayBytes, strayBytes = 32 << 20, 512
+)
 
 // changes is what one mirror has yet to tell its target. It is no log: it says only
 // where in each queue to look, and the queue itself says what is there by then.
@@ -26,6 +30,8 @@ type changes struct {
 	// lagging holds the queues of which the target does not know all, and due those of them that wait for a worker.
 	lagging map[*changedQueue]struct{}
 	due     []*changedQueue
+	// charged is the sum over the queues.
+	charged int
 }
 
 type changedQueue struct {
@@ -37,6 +43,8 @@ type changedQueue struct {
 	// claimed lasts from being due until the worker has finished, or rested after a failure.
 	claimed bool
 	problem string
+	// charged is what it counts toward maxStrayBytes.
+	charged int
 
 	// These belong to the worker. newestID is the highest that the target was told of,
 	// and targetIndex the id of its index, which changes when it loses the queue.
@@ -129,6 +137,21 @@ func (all *changes) markWhole(q *changedQueue, messages int64) {
 	all.list(q)
 }
 
+// markStray locks, and has the target drop a queue. It reports false if too many wait for that.
+func (all *changes) markStray(name string) bool {
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	if all.byName[name] == nil {
+		charge := strayBytes + len(name)
+		if all.charged+charge > maxStrayBytes {
+			return false
+		}
+		all.named(name).charged, all.charged = charge, all.charged+charge
+	}
+	all.markWhole(all.byName[name], 0)
+	return true
+}
+
 func (all *changes) list(q *changedQueue) {
 	if q.waiting.since.IsZero() {
 		q.waiting.since, all.lagging[q] = time.Now(), struct{}{}
@@ -202,6 +225,7 @@ func (all *changes) finish(q *changedQueue) {
 		all.list(q)
 		return
 	}
+	all.charged, q.charged = all.charged-q.charged, 0
 	if delete(all.lagging, q); q.id == 0 {
 		delete(all.byName, q.name)
 	}

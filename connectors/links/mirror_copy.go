@@ -240,7 +240,7 @@ func (job *copying) sendLarge(ctx context.Context, entry store.Entry) (sent bool
 	for left := body.Size(); head != nil || left > 0; head = nil {
 		size := int(min(left, bodyCallBytes))
 		left -= int64(size)
-		call := appendBytes(appendNumbers(mirrorCall(bodyCall, job.queue.name), entry.Key.Rank, entry.Key.Sequence, flag(left == 0)), head)
+		call := appendBytes(appendNumbers(mirrorCall(bodyCall, job.queue.name), entry.Key.Rank, entry.Key.Sequence, uint64(left)), head)
 		call = slices.Grow(call, size)[:len(call)+size]
 		if _, err := io.ReadFull(body, call[len(call)-size:]); err != nil {
 			return false, err

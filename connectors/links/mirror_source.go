@@ -59,10 +59,8 @@ func (mirror *mirror) connected(peer *Peer) (Handler, error) {
 	mirror.links.spawn(func() { peer.Close(mirror.serve(peer)) })
 	return Handler{Received: func(name []byte, _ func([]byte, error)) {
 		// The target names its copies, of which some may have been deleted here.
-		if _, found := mirror.links.broker.FindStoredQueue(string(name)); !found {
-			mirror.changes.mutex.Lock()
-			defer mirror.changes.mutex.Unlock()
-			mirror.changes.markWhole(mirror.changes.named(string(name)), 0)
+		if _, found := mirror.links.broker.FindStoredQueue(string(name)); !found && !mirror.changes.markStray(string(name)) {
+			mirror.links.log.Warn("A mirror's target has too many queues that are gone here, and keeps the rest until the next connection", "peer", peer.Name())
 		}
 	}}, nil
 }
@@ -122,7 +120,7 @@ func (mirror *mirror) work(ctx context.Context, peer *Peer, q *changedQueue, tak
 		if q.pause == 0 {
 			mirror.links.log.Warn("A queue cannot be mirrored for now", "queue", q.name, "peer", peer.Name(), "error", err)
 		}
-		mirror.changes.giveBack(q, job.left, fmt.Sprintf("queue %.200q: %v", q.name, err))
+		mirror.changes.giveBack(q, job.left, fmt.Sprintf("queue %.200q: %.1000v", q.name, err))
 		q.pause = min(max(2*q.pause, firstPause), maxPause)
 		time.AfterFunc(q.pause, func() { mirror.changes.finish(q) })
 		return

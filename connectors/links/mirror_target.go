@@ -162,7 +162,10 @@ func (target *target) update(name string, got *update) ([]byte, error) {
 	if err := broker.RemoveMarked(name, got.taken); err != nil {
 		return nil, err
 	}
-	copies := target.copies(kept, got.offers, missing, large)
+	copies, err := target.copies(kept, got.offers, missing, large)
+	if err != nil {
+		return nil, err
+	}
 	if len(copies) > 0 {
 		err = broker.PlaceCopies(name, kept.Queue, copies)
 	} else {
@@ -171,7 +174,7 @@ func (target *target) update(name string, got *update) ([]byte, error) {
 	return appendNumbers(nil, uint64(kept.Forward), uint64(len(copies))), err
 }
 
-func (target *target) copies(kept *index, offers []offer, missing map[core.Mark]bool, large uploads) (copies []*envelope.Envelope) {
+func (target *target) copies(kept *index, offers []offer, missing map[core.Mark]bool, large uploads) (copies []*envelope.Envelope, _ error) {
 	loader, step := envelope.Loader{Codecs: target.links.codecs}, trailStep(kept.Source)
 	for _, one := range offers {
 		if !missing[one.mark] {
@@ -188,13 +191,25 @@ func (target *target) copies(kept *index, offers []offer, missing map[core.Mark]
 			target.links.log.Warn("A mirror's source sent a message that cannot be kept", "queue", kept.Name, "peer", target.peer.Name(), "error", err)
 			continue
 		}
+		if err := target.checkSize(uint64(len(loaded.Body))); err != nil {
+			return nil, err
+		}
 		if one.mark.Key.Rank < store.Priorities {
 			loaded.DeliverAt = 0
 		}
 		loaded.Sender = origin{kept, one.mark, append(one.trail, step...)}.sender()
 		copies = append(copies, loaded)
 	}
-	return copies
+	return copies, nil
+}
+
+// checkSize has the queue wait, since the lag would not show a message that was left out.
+func (target *target) checkSize(bodyBytes uint64) error {
+	if limit := uint64(target.links.broker.Config().MaxMessageSize); bodyBytes > limit {
+		return fmt.Errorf("%w: a body of %d bytes, and the mirror's max-message-size is %d; raise that, or take the message out of the queue",
+			core.ErrTooLarge, bodyBytes, limit)
+	}
+	return nil
 }
 
 // compare removes the copies in a span that are not on offer, and strikes the others from missing.

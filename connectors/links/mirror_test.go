@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/trivium-mq/trivium/connectors"
+	"github.com/trivium-mq/trivium/connectors/links"
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/settings"
@@ -15,7 +17,7 @@ import (
 )
 
 func (s *site) mirrorTo(to *site, filter ...string) {
-	s.config.Mirrors = append(s.config.Mirrors, settings.Mirror{
+	s.Config.Mirrors = append(s.Config.Mirrors, settings.Mirror{
 		Name: "m", StaticConnectors: s.connector(to), User: "admin", Password: secret, AddressFilter: filter, Retry: quick,
 	})
 }
@@ -30,9 +32,9 @@ func mirrored(t *testing.T, filter ...string) (source, target *site) {
 
 // settle waits until no mirror has lagged or copied anything since the last look at them all.
 func settle(sites ...*site) {
-	sites[0].t.Helper()
+	sites[0].T.Helper()
 	calm, last := 0, int64(-1)
-	brokertest.Eventually(sites[0].t, "mirrors without lag", func() bool {
+	brokertest.Eventually(sites[0].T, "mirrors without lag", func() bool {
 		copied := int64(0)
 		for _, s := range sites {
 			link := s.link()
@@ -58,32 +60,32 @@ func withNumber(bodies []string) (messages []message.Message) {
 
 func TestMirrorCopiesWhatIsQueuedAndWhatFollows(t *testing.T) {
 	source, target := mirrored(t, "!private")
-	mirrors := source.config.Mirrors
-	source.config.Mirrors = nil
+	mirrors := source.Config.Mirrors
+	source.Config.Mirrors = nil
 	source.start()
-	ctx, large, backlog := source.context(), noise(3<<20), numbered("m", 0, 6000)
+	ctx, large, backlog := source.Context(), noise(3<<20), numbered("m", 0, 6000)
 	source.send("jobs", withNumber(backlog)...)
 	source.sendBodies("private.jobs", "stays")
-	must(t, source.client.Send(ctx, queue("files"), message.Message{Stream: bytes.NewReader(large), Durable: true}))
-	subscriber, err := source.client.OpenReceiver(ctx, message.Destination{Name: "news.#", Kind: message.Topic}, connectors.ReceiverOptions{Subscription: "s", Durable: true})
+	must(t, source.Client.Send(ctx, queue("files"), message.Message{Stream: bytes.NewReader(large), Durable: true}))
+	subscriber, err := source.Client.OpenReceiver(ctx, topic("news.#"), connectors.ReceiverOptions{Subscription: "s", Durable: true})
 	must(t, err)
 	must(t, subscriber.Close())
-	must(t, source.client.Send(ctx, message.Destination{Name: "news.a", Kind: message.Topic}, durable("news")))
-	source.stop()
+	must(t, source.Client.Send(ctx, topic("news.a"), durable("news")))
+	source.Stop()
 
-	source.config.Mirrors = mirrors
+	source.Config.Mirrors = mirrors
 	source.start()
 	brokertest.Eventually(t, "a lag", func() bool { link := source.link(); return link.Backlog >= 6002 && link.LagSeconds > 0 })
 	target.start()
 	settle(source)
 	// After a restart the copies are on disk only, where the acks must find them.
-	target.stop()
+	target.Stop()
 	target.start()
 	source.receive("jobs", "odd AND n < 600", 300)
 	source.receive("jobs", "n >= 3000 AND n < 5000", 2000)
 	source.send("files", message.Message{Body: large[:2<<20], Durable: true}, message.Message{Body: []byte("not durable")})
 	settle(source)
-	source.stop()
+	source.Stop()
 
 	var unacked []string
 	for number, body := range backlog {
@@ -93,10 +95,10 @@ func TestMirrorCopiesWhatIsQueuedAndWhatFollows(t *testing.T) {
 	}
 	target.expect("jobs", unacked...)
 	target.expect("files", string(large), string(large[:2<<20]))
-	if target.count("private.jobs") != -1 {
+	if target.Count("private.jobs") != -1 {
 		t.Error("an excluded queue was copied")
 	}
-	subscriber, err = target.client.OpenReceiver(ctx, message.Destination{Name: "news.#", Kind: message.Topic}, connectors.ReceiverOptions{Subscription: "s", Durable: true})
+	subscriber, err = target.Client.OpenReceiver(ctx, topic("news.#"), connectors.ReceiverOptions{Subscription: "s", Durable: true})
 	must(t, err)
 	delivery, err := subscriber.Receive(ctx)
 	if must(t, err); delivery.Address != "news.a" {
@@ -113,7 +115,7 @@ func TestMirrorLacksNoMoreThanItsLagWhenTheSourceIsKilled(t *testing.T) {
 	for round := range 8 {
 		for step := range 4 {
 			if round%2 == 1 && step == 3 {
-				target.door.lose(true, false)
+				target.Door.Lose(true, false)
 			}
 			more := numbered("m", (round*4+step)*100, (round*4+step+1)*100)
 			source.sendBodies("jobs", more...)
@@ -122,13 +124,13 @@ func TestMirrorLacksNoMoreThanItsLagWhenTheSourceIsKilled(t *testing.T) {
 			unacked = append(unacked, more...)[taken:]
 		}
 		lag := int(source.link().Backlog)
-		source.crash(random.Uint64())
-		target.crash(random.Uint64())
+		source.Crash(random.Uint64())
+		target.Crash(random.Uint64())
 		target.start()
 
 		var copies []string
-		if target.count("jobs") > 0 {
-			page, _, err := target.operator().Browse(target.context(), "jobs", "", "", 1000)
+		if target.Count("jobs") > 0 {
+			page, _, err := target.Operator().Browse(target.Context(), "jobs", "", "", 1000)
 			must(t, err)
 			for len(page) > 0 {
 				copies, page = append(copies, string(page[0].Envelope.Body)), page[1:]
@@ -138,7 +140,7 @@ func TestMirrorLacksNoMoreThanItsLagWhenTheSourceIsKilled(t *testing.T) {
 		if lacking := slices.DeleteFunc(slices.Clone(known), func(body string) bool { return slices.Contains(copies, body) }); len(lacking) > lag {
 			t.Fatalf("round %d: the mirror lacks %d messages, and the lag was %d", round, len(lacking), lag)
 		}
-		if short := len(unacked) - max(target.count("jobs"), 0); short > lag {
+		if short := len(unacked) - max(target.Count("jobs"), 0); short > lag {
 			t.Fatalf("round %d: the mirror is %d messages short, and the lag was %d", round, short, lag)
 		}
 		settle(source.start())
@@ -152,10 +154,10 @@ func TestClientsMoveToTheMirrorAndBack(t *testing.T) {
 	away.start()
 	home.start().sendBodies("jobs", "1", "2", "3", "4")
 	settle(home, away)
-	away.door.leadTo("")
+	away.Door.LeadTo("")
 	home.sendBodies("jobs", "lagging")
-	home.crash(1)
-	away.door.leadTo(away.address())
+	home.Crash(1)
+	away.Door.LeadTo(away.Address())
 
 	if got := bodiesOf(away.receive("jobs", "", 2)); !slices.Equal(got, []string{"1", "2"}) {
 		t.Fatalf("the mirror gave %q", got)
@@ -167,7 +169,7 @@ func TestClientsMoveToTheMirrorAndBack(t *testing.T) {
 	away.receive("jobs", "", 1)
 	settle(home, away)
 
-	if count := away.count("jobs"); count != 3 {
+	if count := away.Count("jobs"); count != 3 {
 		t.Errorf("the mirror has %d messages", count)
 	}
 	home.expect("jobs", "4", "lagging", "5")
@@ -186,21 +188,21 @@ func TestEmptiedMirrorRemembersItsAcksUntilTheSourceReturns(t *testing.T) {
 	away.start()
 	home.start().sendBodies("jobs", "1", "2")
 	settle(home, away)
-	home.crash(1)
-	away.stop()
-	away.config.AddressQueueScanPeriod = 5 * time.Millisecond
+	home.Crash(1)
+	away.Stop()
+	away.Config.AddressQueueScanPeriod = 5 * time.Millisecond
 	away.start().expect("jobs", "1", "2")
 	// Each of these takes two scans to go.
 	for range 2 {
 		away.sendBodies("unused", "passing")
 		away.expect("unused", "passing")
-		away.awaitCount("unused", -1)
+		away.AwaitCount("unused", -1)
 	}
-	if away.count("jobs") != 0 {
+	if away.Count("jobs") != 0 {
 		t.Fatal("the emptied queue was auto-deleted")
 	}
-	home.start().awaitCount("jobs", 0)
-	away.awaitCount("jobs", -1)
+	home.start().AwaitCount("jobs", 0)
+	away.AwaitCount("jobs", -1)
 }
 
 func TestMirrorRefillsALostQueueThoughAnAnswerIsLost(t *testing.T) {
@@ -208,12 +210,12 @@ func TestMirrorRefillsALostQueueThoughAnAnswerIsLost(t *testing.T) {
 	target.start()
 	source.start().sendBodies("jobs", "old")
 	settle(source)
-	must(t, target.operator().DeleteQueue("jobs", true))
-	target.door.lose(false, true)
+	must(t, target.Operator().DeleteQueue("jobs", true))
+	target.Door.Lose(false, true)
 	source.sendBodies("jobs", "new")
-	target.awaitCount("jobs", 1)
-	target.door.cut()
-	target.awaitCount("jobs", 2)
+	target.AwaitCount("jobs", 1)
+	target.Door.Cut()
+	target.AwaitCount("jobs", 2)
 }
 
 func TestClientsMoveBackToASiteThatLostItsDisk(t *testing.T) {
@@ -224,7 +226,7 @@ func TestClientsMoveBackToASiteThatLostItsDisk(t *testing.T) {
 	away.start()
 	lost.start().sendBodies("jobs", "1", "2")
 	settle(lost)
-	lost.stop()
+	lost.Stop()
 
 	settle(rebuilt.start(), away)
 	rebuilt.expect("jobs", "1", "2")
@@ -239,11 +241,11 @@ func TestMirrorsInARingDoNotLoop(t *testing.T) {
 	third.mirrorTo(first)
 	sites := []*site{first.start(), second.start(), third.start()}
 	first.sendBodies("jobs", "once")
-	third.awaitCount("jobs", 1)
+	third.AwaitCount("jobs", 1)
 	settle(sites...)
 	first.expect("jobs", "once")
-	third.awaitCount("jobs", 0)
-	must(t, first.operator().DeleteQueue("jobs", true))
+	third.AwaitCount("jobs", 0)
+	must(t, first.Operator().DeleteQueue("jobs", true))
 }
 
 func TestOneWayMirrorLeavesItsSourceAlone(t *testing.T) {
@@ -251,7 +253,7 @@ func TestOneWayMirrorLeavesItsSourceAlone(t *testing.T) {
 	target.start()
 	source.start().sendBodies("jobs", "1", "2")
 	target.expect("jobs", "1", "2")
-	source.stop()
+	source.Stop()
 	source.start().sendBodies("jobs", "3")
 	settle(source)
 	target.expect("jobs", "3")
@@ -267,26 +269,26 @@ func TestMirrorFollowsQueuesThatComeAndGo(t *testing.T) {
 	}
 	settle(source)
 	target.sendBodies("in use", "own")
-	must(t, source.operator().DeleteQueue("deleted", true))
-	must(t, source.operator().DeleteQueue("in use", true))
-	must(t, target.operator().DeleteQueue("lost", true))
+	must(t, source.Operator().DeleteQueue("deleted", true))
+	must(t, source.Operator().DeleteQueue("in use", true))
+	must(t, target.Operator().DeleteQueue("lost", true))
 	source.sendBodies("lost", "new")
-	target.awaitCount("deleted", -1)
-	target.awaitCount("lost", 2)
+	target.AwaitCount("deleted", -1)
+	target.AwaitCount("lost", 2)
 
-	target.door.leadTo("")
-	must(t, source.operator().DeleteQueue("deleted unseen", true))
-	must(t, source.operator().DeleteQueue("made anew", true))
-	must(t, source.operator().CreateQueue(core.NewQueue{Name: "made anew", Address: "elsewhere", RoutingType: settings.Anycast, Durable: true}))
+	target.Door.LeadTo("")
+	must(t, source.Operator().DeleteQueue("deleted unseen", true))
+	must(t, source.Operator().DeleteQueue("made anew", true))
+	must(t, source.Operator().CreateQueue(core.NewQueue{Name: "made anew", Address: "elsewhere", RoutingType: settings.Anycast, Durable: true}))
 	source.sendBodies("elsewhere", "new")
-	source.stop()
-	target.door.leadTo(target.address())
+	source.Stop()
+	target.Door.LeadTo(target.Address())
 	settle(source.start())
 
-	target.awaitCount("deleted unseen", -1)
+	target.AwaitCount("deleted unseen", -1)
 	target.expect("in use", "own")
 	target.expect("made anew", "new")
-	if facts, _ := target.running.Core().FindQueue("made anew"); facts.Address != "elsewhere" {
+	if facts, _ := target.Core().FindQueue("made anew"); facts.Address != "elsewhere" {
 		t.Errorf("the queue is on %q", facts.Address)
 	}
 }
@@ -303,21 +305,21 @@ func TestMirrorHoldsAScheduledMessageOnce(t *testing.T) {
 		soon = append(soon, one)
 	}
 	home.send("jobs", append(soon, message.Message{Durable: true, DeliverAt: time.Now().Add(time.Hour)})...)
-	home.awaitCount("jobs", len(bodies))
+	home.AwaitCount("jobs", len(bodies))
 	brokertest.Eventually(t, "one message that is not due", func() bool {
 		settle(home, away)
-		here, err := home.operator().Queue("jobs")
+		here, err := home.Operator().Queue("jobs")
 		must(t, err)
-		there, err := away.operator().Queue("jobs")
+		there, err := away.Operator().Queue("jobs")
 		must(t, err)
-		return here.Scheduled == 1 && there.Scheduled == 1 && away.count("jobs") == len(bodies)
+		return here.Scheduled == 1 && there.Scheduled == 1 && away.Count("jobs") == len(bodies)
 	})
 	home.expect("jobs", bodies...)
-	_, err := home.operator().Purge(home.context(), core.Selection{Queue: "jobs"}, nil)
+	_, err := home.Operator().Purge(home.Context(), core.Selection{Queue: "jobs"}, nil)
 	must(t, err)
-	away.awaitCount("jobs", 0)
+	away.AwaitCount("jobs", 0)
 	brokertest.Eventually(t, "the purge on the mirror", func() bool {
-		there, err := away.operator().Queue("jobs")
+		there, err := away.Operator().Queue("jobs")
 		return err == nil && there.Scheduled == 0
 	})
 }
@@ -325,13 +327,13 @@ func TestMirrorHoldsAScheduledMessageOnce(t *testing.T) {
 func TestMirrorSaysWhyItLags(t *testing.T) {
 	t.Run("permission", func(t *testing.T) {
 		source, target := mirrored(t)
-		source.config.Mirrors[0].User = "guest"
+		source.Config.Mirrors[0].User = "guest"
 		target.start()
 		source.start().awaitProblem("manage")
 	})
 	t.Run("room", func(t *testing.T) {
 		source, target := mirrored(t)
-		target.config.AddressSettings = []settings.AddressSetting{{Match: "jobs", AddressFullPolicy: settings.Block, MaxSizeMessages: new(1)}}
+		target.Config.AddressSettings = []settings.AddressSetting{{Match: "jobs", AddressFullPolicy: settings.Block, MaxSizeMessages: new(1)}}
 		target.start().sendBodies("jobs", "own")
 		source.start().sendBodies("jobs", "copy")
 		source.awaitProblem("max-size-messages")
@@ -341,4 +343,45 @@ func TestMirrorSaysWhyItLags(t *testing.T) {
 		settle(source)
 		target.expect("jobs", "copy")
 	})
+}
+
+func TestMirrorWaitsAtAMessagePastItsMaxMessageSize(t *testing.T) {
+	for name, size := range map[string]int{"small": 3000, "large": 3 << 20} {
+		t.Run(name, func(t *testing.T) {
+			source, target := mirrored(t)
+			target.Config.MaxMessageSize, target.Config.MinLargeMessageSize = 2000, 1000
+			target.start()
+			big, fitting := strings.Repeat("b", size), strings.Repeat("f", 2000)
+			source.start().sendBodies("jobs", big, "after")
+			source.sendBodies("other", fitting)
+			source.awaitProblem("max-message-size is 2000")
+			target.expect("other", fitting)
+			if copies, backlog := target.Count("jobs"), source.link().Backlog; copies > 0 || backlog < 2 {
+				t.Fatalf("the mirror has %d messages, and the backlog is %d", copies, backlog)
+			}
+			source.receive("jobs", "", 1)
+			settle(source)
+			target.expect("jobs", "after")
+		})
+	}
+}
+
+func TestMirrorsSourceBoundsTheQueuesThatItsTargetNames(t *testing.T) {
+	source, target := mirrored(t)
+	const names, nameBytes, mostBytes = 40, 1 << 20, 32 << 20
+	peers := make(chan *links.Peer, 1)
+	// This target answers no call, so no name is ever done with.
+	target.start().Running.Links().Serve("mirror", func(peer *links.Peer) (links.Handler, error) {
+		peers <- peer
+		return links.Handler{Received: func([]byte, func([]byte, error)) {}}, nil
+	})
+	source.start()
+	peer := <-peers
+	for _, name := range numbered(strings.Repeat("q", nameBytes), 0, names) {
+		must(t, peer.Notify([]byte(name)))
+	}
+	source.AwaitLog("too many queues")
+	if kept := source.link().Backlog; kept == 0 || kept*nameBytes > mostBytes {
+		t.Errorf("the source keeps %d names", kept)
+	}
 }

@@ -15,6 +15,8 @@ type upload struct {
 	// writer is nil once the body is whole.
 	writer store.BodyWriter
 	check  func(chunk []byte, last bool) error
+	// leftBytes have yet to come.
+	leftBytes uint64
 	// malformed has the rest discarded.
 	malformed error
 }
@@ -63,12 +65,13 @@ func (target *target) receiveBody(name string, in *fields) (err error) {
 		defer target.mutex.Unlock()
 		target.uploads[name] = all
 	}()
-	key, last, head := in.key(), in.number() != 0, in.bytes()
-	if in.failed || len(all) > updateMessages {
+	key, leftBytes, head := in.key(), in.number(), in.bytes()
+	dueBytes := leftBytes + uint64(len(in.rest))
+	if in.failed || dueBytes < leftBytes || len(all) > updateMessages {
 		return errMalformed
 	}
 	if len(head) > 0 {
-		started, err := target.startUpload(head)
+		started, err := target.startUpload(head, dueBytes)
 		if err != nil {
 			return diskError(err)
 		}
@@ -80,15 +83,18 @@ func (target *target) receiveBody(name string, in *fields) (err error) {
 	switch one := all[key]; {
 	case one != nil && one.malformed != nil:
 		return nil
-	case one == nil || one.writer == nil:
+	case one == nil || one.writer == nil || one.leftBytes != dueBytes:
 		return errMalformed
 	default:
-		return diskError(one.write(in.rest, last))
+		return diskError(one.write(in.rest))
 	}
 }
 
-func (target *target) startUpload(head []byte) (started *upload, err error) {
-	started = new(upload)
+func (target *target) startUpload(head []byte, bodyBytes uint64) (started *upload, err error) {
+	if err := target.checkSize(bodyBytes); err != nil {
+		return nil, err
+	}
+	started = &upload{leftBytes: bodyBytes}
 	if started.envelope, started.malformed = load(&envelope.Loader{Codecs: target.links.codecs}, head, false); started.malformed == nil {
 		started.check = bodyCheck(started.envelope)
 		started.writer, err = target.links.store.CreateBody()
@@ -96,7 +102,9 @@ func (target *target) startUpload(head []byte) (started *upload, err error) {
 	return started, err
 }
 
-func (one *upload) write(chunk []byte, last bool) error {
+func (one *upload) write(chunk []byte) error {
+	one.leftBytes -= uint64(len(chunk))
+	last := one.leftBytes == 0
 	if one.malformed = one.check(chunk, last); one.malformed != nil {
 		return nil //nolint:nilerr // The update skips this message, and goes on with the others.
 	}

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -15,20 +13,21 @@ import (
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/connectors/links"
 	"github.com/trivium-mq/trivium/core"
-	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 	"github.com/trivium-mq/trivium/internal/certificates/certificatetest"
+	"github.com/trivium-mq/trivium/internal/linktest"
 )
 
 // dial returns a connection to a service of the test's own.
 func (s *site) dial(to *site, handler links.Handler) *links.Peer {
-	s.t.Helper()
-	to.links.Serve("test", func(*links.Peer) (links.Handler, error) { return handler, nil })
+	s.T.Helper()
+	to.Running.Links().Serve("test", func(*links.Peer) (links.Handler, error) { return handler, nil })
 	peers := make(chan *links.Peer, 1)
-	s.links.Dial(links.Dial{
-		Service: "test", Connectors: []settings.Connector{{URL: "tcp://" + to.door.address()}}, User: "admin", Password: secret, Retry: quick,
+	s.Running.Links().Dial(links.Dial{
+		Service: "test", Connectors: []settings.Connector{{URL: to.Door.URL()}}, User: "admin", Password: secret, Retry: quick,
 		Connected: func(peer *links.Peer) (links.Handler, error) {
 			select {
 			case peers <- peer:
@@ -43,7 +42,7 @@ func (s *site) dial(to *site, handler links.Handler) *links.Peer {
 func TestCallsAndForwardersPassABlockedForwarder(t *testing.T) {
 	t.Parallel()
 	near, far := newSite(t, "near").start(), newSite(t, "far")
-	far.config.AddressSettings = []settings.AddressSetting{{Match: "blocked", AddressFullPolicy: settings.Block, MaxSizeMessages: new(1)}}
+	far.Config.AddressSettings = []settings.AddressSetting{{Match: "blocked", AddressFullPolicy: settings.Block, MaxSizeMessages: new(1)}}
 	var notes []string
 	peer := near.dial(far.start(), links.Handler{
 		Received: func(body []byte, reply func([]byte, error)) {
@@ -70,9 +69,9 @@ func TestCallsAndForwardersPassABlockedForwarder(t *testing.T) {
 		peer.Forward(links.Forward{Name: name, Queue: name, Parameters: []byte("all"), Count: &count})
 	}
 	brokertest.Eventually(t, "the other forwarders", func() bool { return count.Load() == 200 })
-	far.awaitCount("all", 200)
+	far.AwaitCount("all", 200)
 
-	ctx, largest := near.context(), noise(links.MaxBodyBytes)
+	ctx, largest := near.Context(), noise(links.MaxBodyBytes)
 	if echo, err := peer.Call(ctx, largest); err != nil || !bytes.Equal(echo, largest) {
 		t.Errorf("the largest call gave %d bytes and %v", len(echo), err)
 	}
@@ -86,10 +85,10 @@ func TestCallsAndForwardersPassABlockedForwarder(t *testing.T) {
 
 	brokertest.Eventually(t, "the receipts' release", func() bool {
 		kept := 0
-		must(t, far.running.Core().Records(store.LinkSpace, func(string, []byte) error { kept++; return nil }))
+		must(t, far.Core().Records(store.LinkSpace, func(string, []byte) error { kept++; return nil }))
 		return kept == 0
 	})
-	far.door.leadTo("")
+	far.Door.LeadTo("")
 	if _, err := peer.Call(ctx, nil); !errors.Is(err, links.ErrLost) {
 		t.Errorf("a call on a cut link gave %v", err)
 	}
@@ -97,11 +96,11 @@ func TestCallsAndForwardersPassABlockedForwarder(t *testing.T) {
 
 // dialBridge connects as guest, with terms and conduct that no configuration would give.
 func (s *site) dialBridge(to *site, terms map[string]any, connected func(*links.Peer) (links.Handler, error)) {
-	s.t.Helper()
+	s.T.Helper()
 	hello, err := json.Marshal(terms)
-	must(s.t, err)
-	s.links.Dial(links.Dial{
-		Service: "bridge", Connectors: []settings.Connector{{URL: "tcp://" + to.door.address()}}, User: "guest", Password: secret, Retry: quick,
+	must(s.T, err)
+	s.Running.Links().Dial(links.Dial{
+		Service: "bridge", Connectors: []settings.Connector{{URL: to.Door.URL()}}, User: "guest", Password: secret, Retry: quick,
 		Hello: hello, Connected: connected,
 	})
 }
@@ -124,14 +123,14 @@ func TestBridgeHasOneForwarder(t *testing.T) {
 func TestPeerHasNoSayInAnotherUsersSubscription(t *testing.T) {
 	t.Parallel()
 	near, far := newSite(t, "near").start(), newSite(t, "far").start()
-	ctx := far.context()
-	owner, err := connectors.TCP("tcp://"+far.address(), connectors.TCPOptions{}).Connect(ctx, connectors.ConnectOptions{ClientID: "c", User: "admin", Password: secret.Value})
+	ctx := far.Context()
+	owner, err := connectors.TCP("tcp://"+far.Address(), connectors.TCPOptions{}).Connect(ctx, connectors.ConnectOptions{ClientID: "c", User: "admin", Password: secret.Value})
 	must(t, err)
 	defer func() { _ = owner.Close() }()
-	_, err = owner.OpenReceiver(ctx, message.Destination{Name: "news", Kind: message.Topic}, connectors.ReceiverOptions{Subscription: "s", Durable: true})
+	_, err = owner.OpenReceiver(ctx, topic("news"), connectors.ReceiverOptions{Subscription: "s", Durable: true})
 	must(t, err)
-	queues := far.running.Core().Queues()
-	name := queues[slices.IndexFunc(queues, func(one core.QueueStatus) bool { return one.Address == "news" })].Name
+	queues := far.Core().Queues()
+	name := queues[slices.IndexFunc(queues, func(one report.Queue) bool { return one.Address == "news" })].Name
 
 	var asked, refused atomic.Bool
 	near.dialBridge(far, map[string]any{"inbound": true, "queue": name}, func(*links.Peer) (links.Handler, error) {
@@ -151,30 +150,19 @@ func TestPeerHasNoSayInAnotherUsersSubscription(t *testing.T) {
 }
 
 func TestLinkOverTLSLogsInByCertificate(t *testing.T) {
-	authority, folder := certificatetest.NewAuthority("ours"), t.TempDir()
-	file := func(name string, content ...[]byte) string {
-		must(t, os.WriteFile(filepath.Join(folder, name), slices.Concat(content...), 0o600))
-		return filepath.Join(folder, name)
-	}
-	end := func(name string) settings.TLS {
-		pair := authority.Issue(name)
-		both := file(name, pair.CertificatePEM, pair.KeyPEM)
-		return settings.TLS{CertificateFile: both, KeyFile: both, CAFile: file("authority", authority.CertificatePEM)}
-	}
 	source, target := bridged(t, settings.Bridge{})
-	target.config.Acceptors[0] = settings.Acceptor{URL: "tls://127.0.0.1:0", TLS: end("target")}
-	target.config.Acceptors[0].NeedClientAuth = true
-	source.config.Bridges[0].User, source.config.Bridges[0].Password = "", settings.Secret{}
-	connector := &source.config.Connectors[0]
-	connector.URL, connector.TLS = "tls://"+target.door.address(), end("guest")
-	trusted := connector.CAFile
-	connector.CAFile = file("other", certificatetest.NewAuthority("other").CertificatePEM)
+	authority := certificatetest.NewAuthority("ours")
+	target.Config.Acceptors[0] = settings.Acceptor{URL: "tls://127.0.0.1:0", TLS: linktest.Certify(t, authority.Issue("target"), authority)}
+	target.Config.Acceptors[0].NeedClientAuth = true
+	source.Config.Bridges[0].User, source.Config.Bridges[0].Password = "", settings.Secret{}
+	connector := &source.Config.Connectors[0]
+	connector.URL, connector.TLS = "tls://"+target.Door.Address(), linktest.Certify(t, authority.Issue("guest"), certificatetest.NewAuthority("other"))
 
 	target.start()
 	source.start().sendBodies("out", "secret")
 	source.awaitProblem("unknown authority")
-	source.stop()
-	connector.CAFile = trusted
+	source.Stop()
+	connector.CAFile = target.Config.Acceptors[0].CAFile
 	source.start()
 	target.expect("out", "secret")
 }
@@ -183,26 +171,26 @@ func TestBridgeWithAnotherBrokerLosesNothing(t *testing.T) {
 	for name, inbound := range map[string]bool{"outbound": false, "inbound": true} {
 		t.Run(name, func(t *testing.T) {
 			source, target := bridged(t, settings.Bridge{ForwardingAddress: "in", Filter: "stays IS NULL", Inbound: inbound})
-			source.door.disguises, target.door.disguises = true, true
+			source.Door.Disguises, target.Door.Disguises = true, true
 			if !inbound {
-				source.config.AddressSettings = []settings.AddressSetting{{Match: "#", MaxDeliveryAttempts: new(1)}}
+				source.Config.AddressSettings = []settings.AddressSetting{{Match: "#", MaxDeliveryAttempts: new(1)}}
 			}
-			target.config.AddressSettings = []settings.AddressSetting{{Match: "in", AddressFullPolicy: settings.Fail, MaxSizeMessages: new(10)}}
+			target.Config.AddressSettings = []settings.AddressSetting{{Match: "in", AddressFullPolicy: settings.Fail, MaxSizeMessages: new(10)}}
 			bodies := append(numbered("m", 0, 30), strings.Repeat("z", 1<<20))
 			source.start().sendBodies("out", bodies...)
 			target.start()
-			brokertest.Eventually(t, "a full address", func() bool { return target.count("in") >= 10 })
+			brokertest.Eventually(t, "a full address", func() bool { return target.Count("in") >= 10 })
 			if !inbound {
 				source.awaitProblem("max-size-messages")
 			}
 
-			target.crash(1)
-			target.config.AddressSettings = nil
+			target.Crash(1)
+			target.Config.AddressSettings = nil
 			target.start()
-			source.awaitCount("out", 0)
-			got := bodiesOf(target.receive("in", "", target.count("in")))
-			if slices.Sort(got); !slices.Equal(slices.Compact(got), bodies) || source.count("DLQ") > 0 {
-				t.Errorf("%d of %d messages arrived, and %d are dead letters", len(slices.Compact(got)), len(bodies), source.count("DLQ"))
+			source.AwaitCount("out", 0)
+			got := bodiesOf(target.receive("in", "", target.Count("in")))
+			if slices.Sort(got); !slices.Equal(slices.Compact(got), bodies) || source.Count("DLQ") > 0 {
+				t.Errorf("%d of %d messages arrived, and %d are dead letters", len(slices.Compact(got)), len(bodies), source.Count("DLQ"))
 			}
 		})
 	}

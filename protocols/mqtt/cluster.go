@@ -1,10 +1,10 @@
 package mqtt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -54,7 +54,9 @@ func (p *protocol) joinCluster() {
 	serve(p, yieldSubject, p.yield)
 	serve(p, adoptSubject, p.adopt)
 	serve(p, collectSubject, p.collect)
+	serve(p, evictSubject, p.evictRival)
 	p.cluster.OnDrain(p.drain)
+	p.cluster.(interface{ OnCutOff(func()) }).OnCutOff(p.evictHomeless)
 	p.cluster.Watch(func(linked string) {
 		for _, node := range p.cluster.Peers() {
 			if linked == "" || linked == node {
@@ -80,14 +82,14 @@ func serve[Request, Answer any](p *protocol, subject string, handler func(contex
 	})
 }
 
-// askPeers returns the answers of the nodes that gave one in time.
-func askPeers[Answer any](ctx context.Context, p *protocol, patience time.Duration, subject string, request any) map[string]Answer {
+// askNodes returns the answers of the nodes that gave one in time.
+func askNodes[Answer any](ctx context.Context, p *protocol, nodes []string, patience time.Duration, subject string, request any) map[string]Answer {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	answers := map[string]Answer{}
 	var mutex sync.Mutex
 	var asking sync.WaitGroup
-	for _, node := range p.cluster.Peers() {
+	for _, node := range nodes {
 		asking.Go(func() {
 			if answer, err := core.Ask[Answer](ctx, p.cluster, node, subject, request); err == nil {
 				mutex.Lock()
@@ -188,8 +190,5 @@ func inParallel(clientIDs []string, job func(clientID string) error) error {
 		})
 	}
 	working.Wait()
-	if index := slices.IndexFunc(failures, func(err error) bool { return err != nil }); index >= 0 {
-		return failures[index]
-	}
-	return nil
+	return cmp.Or(failures...)
 }

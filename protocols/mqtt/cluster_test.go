@@ -12,16 +12,12 @@ import (
 	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/brokertest"
+	"github.com/trivium-mq/trivium/internal/linktest"
 	"github.com/trivium-mq/trivium/internal/login/password"
 	"github.com/trivium-mq/trivium/internal/login/userfile"
 )
 
-func same(t *testing.T, got, wanted []string) {
-	t.Helper()
-	if !slices.Equal(got, wanted) {
-		t.Fatalf("got %q, wanted %q", got, wanted)
-	}
-}
+var same = linktest.Same
 
 // leaveSubscribed stores a session with one filter on the node.
 func (n *node) leaveSubscribed(clientID, filter string) {
@@ -299,6 +295,33 @@ func TestADrainHandsOverTheSessions(t *testing.T) {
 		nodes[1].run("a+ clean=0 expiry=3600 present=1 client=" + clientID)
 		same(t, nodes[1].collect("a", 10), sent)
 	}
+}
+
+func TestAChainCarriesPublishesDownstreamAndKeepsTheRestByNode(t *testing.T) {
+	nodes := newNodes(t, 3, settings.Config{})
+	for index, n := range nodes {
+		own := &n.config.ClusterConnections[0]
+		own.StaticConnectors, own.AllowDirectConnectionsOnly, own.MaxHops = own.StaticConnectors[index+1:min(index+2, 3)], index < 2, new(2)
+		n.boot()
+	}
+	head, middle, tail := nodes[0], nodes[1], nodes[2]
+	for _, n := range nodes {
+		brokertest.Eventually(t, "a member list", func() bool { _, err := n.Core.Cluster().Home("s"); return err == nil })
+		n.run("s+\ns> SUBSCRIBE filter=s/# qos=1\ns< SUBACK codes=01")
+	}
+	tail.leaveSubscribed("lamp", "s/+")
+	tail.awaitKnownTo(head, middle)
+	middle.awaitKnownTo(head)
+	sent := head.publishMany("s/1", "m", 10)
+	for _, n := range nodes {
+		same(t, n.collect("s", 10), sent)
+	}
+	tail.run("a+ client=lamp clean=0 expiry=3600 present=1")
+	same(t, tail.collect("a", 10), sent)
+
+	middle.run("p+\np> PUBLISH topic=s/2 qos=1 retain=1 | on\np< PUBACK")
+	tail.run("s< PUBLISH topic=s/2 | on\nr+\nr> SUBSCRIBE filter=s/2\nr< SUBACK\nr< NOTHING")
+	head.run("s< NOTHING")
 }
 
 func FuzzAdoptRequest(f *testing.F) {

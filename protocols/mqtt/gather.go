@@ -13,8 +13,7 @@ import (
 )
 
 // No node keeps a directory of sessions. One that a client connects to takes the lock
-// of the client id, asks every peer what it has under that id, and gathers it. A crash
-// or a cut link can leave several copies, so the same is done when a link comes up.
+// of the client id, asks every peer what it has under that id, and gathers it.
 const (
 	describeSubject = "mqtt.session.describe"
 	endSubject      = "mqtt.session.end"
@@ -22,8 +21,6 @@ const (
 
 	// claimTimeout bounds a CONNECT's wait for the cluster.
 	claimTimeout = 20 * time.Second
-	// idsPerRequest keeps a request within 4 MiB of client ids.
-	idsPerRequest = 4096
 )
 
 // describeTimeout is when a peer that does not answer counts as out of reach.
@@ -38,6 +35,7 @@ type sessionCopy struct {
 	User        string `json:"user"`
 	Generation  uint64 `json:"generation"`
 	ConnectedAt int64  `json:"connectedAt"`
+	Connected   bool   `json:"connected"`
 	Stored      bool   `json:"stored"`
 	// Fresh says that the client wanted nothing of any session before this one.
 	Fresh bool `json:"fresh"`
@@ -122,7 +120,7 @@ func (p *protocol) describeCopies(_ context.Context, _ string, clientIDs []strin
 			s := found.session
 			copies = append(copies, sessionCopy{
 				node: p.broker.NodeID(), ClientID: clientID, User: s.user, Generation: s.generation, ConnectedAt: s.connectedAt,
-				Stored: s.stored, Fresh: s.fresh || !s.stored, Leaving: found.stopMoving != nil,
+				Connected: found.owner != nil, Stored: s.stored, Fresh: s.fresh, Leaving: found.stopMoving != nil,
 			})
 		}
 	}
@@ -147,7 +145,10 @@ func latestFirst(a, b sessionCopy) int {
 // gather leaves this node as the only one within reach that has a client id. The caller holds its lock.
 func (p *protocol) gather(ctx context.Context, clientID string, wish claim) error {
 	self := p.broker.NodeID()
-	answers := askPeers[[]sessionCopy](ctx, p, describeTimeout, describeSubject, []string{clientID})
+	if wish.by != nil {
+		p.evictThroughHome(ctx, clientID, wish.by.User)
+	}
+	answers := askNodes[[]sessionCopy](ctx, p, p.cluster.Peers(), describeTimeout, describeSubject, []string{clientID})
 	copies, _ := p.describeCopies(ctx, self, []string{clientID})
 	for node, described := range answers {
 		for _, one := range described {
@@ -170,7 +171,8 @@ func (p *protocol) gather(ctx context.Context, clientID string, wish claim) erro
 			return err
 		}
 	}
-	if wish.by == nil && !wish.collects && (len(kept) == 0 || !isHere(kept[0]) || kept[0].Leaving) {
+	// A session that is not stored takes in no other, which waits for the client's next CONNECT.
+	if wish.by == nil && !wish.collects && (len(kept) == 0 || !isHere(kept[0]) || kept[0].Leaving || !kept[0].Stored) {
 		return nil
 	}
 	stays := slices.ContainsFunc(kept, func(one sessionCopy) bool { return !one.Leaving })
@@ -229,61 +231,6 @@ func (p *protocol) endCopy(ctx context.Context, _ string, ended sessionCopy) (no
 		return none{}, nil
 	}
 	return none{}, work.sync(ctx)
-}
-
-// reconcileWith has each session that is both here and on a node gathered where its
-// latest copy is, and tries until that has worked or the link is lost.
-func (p *protocol) reconcileWith(node string) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	_, running := p.reconciling[node]
-	if p.reconciling[node] = true; running {
-		return
-	}
-	p.spawn(func() {
-		for failed := false; p.reconcilesAgain(node, failed); {
-			failed = p.reconcile(node) != nil && p.pause(retryPeriod) && p.cluster.Reachable(node)
-		}
-	})
-}
-
-func (p *protocol) reconcilesAgain(node string, failed bool) bool {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	again := failed || p.reconciling[node]
-	if p.reconciling[node] = false; !again {
-		delete(p.reconciling, node)
-	}
-	return again
-}
-
-func (p *protocol) reconcile(node string) error {
-	for batch := range slices.Chunk(p.clientIDs(), idsPerRequest) {
-		theirs, err := core.Ask[[]sessionCopy](p.lifetime, p.cluster, node, describeSubject, batch)
-		if err != nil {
-			return err
-		}
-		var later, earlier []string
-		for _, other := range theirs {
-			other.node = node
-			if own, _ := p.describeCopies(p.lifetime, node, []string{other.ClientID}); len(own) == 0 || own[0].Leaving || other.Leaving {
-				continue
-			} else if latestFirst(own[0], other) < 0 {
-				later = append(later, other.ClientID)
-			} else {
-				earlier = append(earlier, other.ClientID)
-			}
-		}
-		for gatherer, clientIDs := range map[string][]string{p.broker.NodeID(): later, node: earlier} {
-			if err := inParallel(clientIDs, func(clientID string) error {
-				_, err := core.Ask[none](p.lifetime, p.cluster, gatherer, collectSubject, collectRequest{ClientID: clientID})
-				return err
-			}); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 type collectRequest struct {

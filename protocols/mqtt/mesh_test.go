@@ -2,32 +2,28 @@ package mqtt
 
 import (
 	"fmt"
-	"io"
-	"net"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
 	"github.com/trivium-mq/trivium/internal/brokertest"
+	"github.com/trivium-mq/trivium/internal/linktest"
 	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
 )
 
 // A node that a busy machine stalls must not count as out of reach.
 func init() { catchUpTimeout, describeTimeout = patience, patience }
 
-// node is a stage in a cluster. The others reach it through a door whose port outlasts a crash.
+// node is a stage in a cluster.
 type node struct {
 	*stage
 	all  []*node
 	id   string
 	down bool
-
-	mutex   sync.Mutex
-	target  string
-	sockets []net.Conn
+	// doors are those through which each node reaches this one. Their ports outlast a crash.
+	doors []*linktest.Door
 }
 
 // newNodes configures nodes of which each lists all, and starts none.
@@ -36,18 +32,16 @@ func newNodes(t *testing.T, count int, config settings.Config) []*node {
 	all := make([]*node, count)
 	var names []string
 	for index := range all {
-		door, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
+		n := &node{all: all, down: true, stage: &stage{t: t, config: config, files: faulty.New(), peers: map[string]*peer{}, bound: map[string]string{}}}
+		for range count {
+			n.doors = append(n.doors, linktest.NewDoor(t))
 		}
-		all[index] = &node{all: all, down: true, stage: &stage{t: t, files: faulty.New(), peers: map[string]*peer{}, bound: map[string]string{}}}
-		t.Cleanup(func() { _ = door.Close() })
-		go all[index].serve(door)
-		names = append(names, fmt.Sprint("node", index))
-		config.Connectors = append(config.Connectors, settings.Connector{Name: names[index], URL: "tcp://" + door.Addr().String()})
+		all[index], names = n, append(names, fmt.Sprint("node", index))
 	}
 	for index, n := range all {
-		n.config = config
+		for at, other := range all {
+			n.config.Connectors = append(n.config.Connectors, settings.Connector{Name: names[at], URL: other.doors[index].URL()})
+		}
 		n.config.Name, n.config.DataDirectory = names[index], t.TempDir()
 		n.config.ClusterConnections = []settings.ClusterConnection{{
 			Name: "test", ConnectorRef: names[index], StaticConnectors: names,
@@ -66,68 +60,40 @@ func newMesh(t *testing.T, count int, config settings.Config) []*node {
 	return all
 }
 
-func (n *node) serve(door net.Listener) {
-	for {
-		outside, err := door.Accept()
-		if err != nil {
-			return
-		}
-		n.mutex.Lock()
-		var inside net.Conn
-		if n.target != "" {
-			inside, _ = net.Dial("tcp", n.target)
-		}
-		if inside == nil {
-			_ = outside.Close()
-		} else {
-			n.sockets = append(n.sockets, outside, inside)
-			for _, pair := range [][2]net.Conn{{inside, outside}, {outside, inside}} {
-				go func() {
-					_, _ = io.Copy(pair[0], pair[1])
-					_ = pair[0].Close()
-				}()
-			}
-		}
-		n.mutex.Unlock()
-	}
-}
-
-// leadTo cuts the links to the node, and lets new ones through to a target unless that is empty.
-func (n *node) leadTo(target string) {
-	n.mutex.Lock()
-	defer n.mutex.Unlock()
-	for _, socket := range n.sockets {
-		_ = socket.Close()
-	}
-	n.target, n.sockets = target, nil
-}
-
 func (n *node) boot() {
 	n.start()
 	n.id, n.down = n.Core.NodeID(), false
-	n.leadTo(n.Address)
+	for _, door := range n.doors {
+		door.LeadTo(n.Address)
+	}
 }
 
-// crash cuts every link first, so that nothing which the node does from then on reaches another.
-func (n *node) crash() {
-	for _, each := range n.all {
-		each.leadTo("")
+// cutFrom returns once the node and some others have lost their links with each other.
+func (n *node) cutFrom(others ...*node) (mend func()) {
+	var doors []*linktest.Door
+	own := slices.Index(n.all, n)
+	for _, other := range others {
+		// A node's own door is the address that the others learn.
+		at := slices.Index(n.all, other)
+		doors = append(doors, n.doors[at], n.doors[own], other.doors[own], other.doors[at])
 	}
+	mend = linktest.Shut(doors...)
+	for _, other := range others {
+		if other != n && !other.down {
+			brokertest.Eventually(n.t, "the links are lost", func() bool { return !other.Core.Cluster().Reachable(n.id) && !n.Core.Cluster().Reachable(other.id) })
+		}
+	}
+	return mend
+}
+
+// crash cuts the node off first, so that nothing which it does from then on reaches another.
+func (n *node) crash() {
+	mend := n.cutFrom(n.all...)
 	n.files, n.down = n.files.PowerLoss(n.seed), true
 	n.dropPeers()
 	n.Stop()
-	for _, other := range n.all {
-		if !other.down {
-			brokertest.Eventually(n.t, "the links are lost", func() bool {
-				return !slices.ContainsFunc(n.all, func(lost *node) bool { return lost != other && other.Core.Cluster().Reachable(lost.id) })
-			})
-		}
-	}
-	for _, other := range n.all {
-		if !other.down {
-			other.leadTo(other.Address)
-		}
-	}
+	mend()
+	linktest.Shut(n.doors...)
 }
 
 // awaitMesh waits until some nodes have their homes, and each sees the subscriptions of the others.
@@ -143,17 +109,22 @@ func awaitMesh(nodes ...*node) {
 		})
 	})
 	for _, n := range nodes {
-		probe, work := fmt.Sprint("probe", time.Now().UnixNano()), n.protocol.newErrand()
-		sub, _ := new(session).newSubscription(probe, packet.Options{})
-		if _, err := work.client.NewConsumer(sub.source(), idleHandler{}); err != nil {
-			t.Fatal(err)
-		}
-		for _, other := range nodes {
-			asker := other.protocol.newErrand()
-			brokertest.Eventually(t, "the news of a subscription", func() bool { return !asker.client.Unknown(probe) })
-			asker.close()
-		}
-		work.close()
+		n.awaitKnownTo(nodes...)
+	}
+}
+
+// awaitKnownTo waits until some nodes see the subscriptions of this one.
+func (n *node) awaitKnownTo(others ...*node) {
+	n.t.Helper()
+	probe, work := fmt.Sprint("probe", time.Now().UnixNano()), n.protocol.newErrand()
+	defer work.close()
+	sub, _ := new(session).newSubscription(probe, packet.Options{})
+	_, err := work.client.NewConsumer(sub.source(), idleHandler{})
+	linktest.Must(n.t, err)
+	for _, other := range others {
+		asker := other.protocol.newErrand()
+		brokertest.Eventually(n.t, "the news of a subscription", func() bool { return !asker.client.Unknown(probe) })
+		asker.close()
 	}
 }
 

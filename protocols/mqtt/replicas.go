@@ -237,7 +237,7 @@ func (r *replicas) catchUpOnce() (more bool) {
 	if len(waiting) == 0 {
 		return false
 	}
-	askPeers[none](r.lifetime, r.protocol, catchUpTimeout, catchUpSubject, none{})
+	askNodes[none](r.lifetime, r.protocol, r.cluster.Peers(), catchUpTimeout, catchUpSubject, none{})
 	for _, done := range waiting {
 		done()
 	}

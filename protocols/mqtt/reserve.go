@@ -29,9 +29,7 @@ func (p *protocol) reserve(ctx context.Context, clientID string, wanted func(*se
 		return nil, core.ErrStopped
 	}
 	p.seats[clientID], taken.reserved = taken, true
-	if owner := taken.owner; owner != nil {
-		owner.client.Post(func() { owner.fail(cause) })
-	}
+	taken.evict(cause)
 	for taken.owner != nil {
 		if err := p.awaitChange(ctx, taken); err != nil {
 			p.free(taken)

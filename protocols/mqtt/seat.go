@@ -17,6 +17,8 @@ type seat struct {
 	clientID string
 	session  *session
 	owner    *connection
+	// admitted says that the owner has its client id from the id's home in the cluster.
+	admitted bool
 	waiters  []*connection
 	// lingering counts the ended connections whose will or QoS 2 publishes the core has yet to confirm.
 	lingering int
@@ -37,6 +39,13 @@ func (s *seat) announce() {
 		close(s.changed)
 	}
 	s.waiters, s.changed = nil, nil
+}
+
+// evict closes the seat's connection, if it has one.
+func (s *seat) evict(cause error) {
+	if owner := s.owner; owner != nil {
+		owner.client.Post(func() { owner.fail(cause) })
+	}
 }
 
 func (s *seat) stopTimer() {
@@ -98,7 +107,7 @@ func (p *protocol) claim(c *connection, clientID string, cleanStart, stored bool
 	// A manager who resumes another's session does not take it away.
 	claimed.session.user = cmp.Or(claimed.session.user, c.client.Identity().User)
 	claimed.session.connectedAt = max(nowMilliseconds(), claimed.session.connectedAt+1)
-	claimed.owner = c
+	claimed.owner, claimed.admitted = c, c.admission != nil
 	c.seat, c.session, c.followsLingering = claimed, claimed.session, claimed.lingering > 0
 	return resumed, nil
 }

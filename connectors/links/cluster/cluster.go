@@ -61,6 +61,7 @@ type Node struct {
 	handlers map[string]handler
 	watchers []func(node string)
 	onDrain  []func(context.Context) error
+	onCutOff []func()
 }
 
 // New returns nil for a broker that has no cluster-connection. It comes before the

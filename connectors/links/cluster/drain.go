@@ -43,9 +43,9 @@ func (n *Node) Drain(ctx context.Context, progress func(report.Progress)) (repor
 	if err := n.enter(ctx, draining); err != nil {
 		return done, err
 	}
-	var job drainJob
+	stepsDone := 0
 	for advanced, told := time.Now(), time.Now(); ; {
-		finished, obstacle := n.drainRound(ctx, &job)
+		finished, obstacle := n.drainRound(ctx, &stepsDone)
 		left := n.remote.Remaining()
 		done.Total = max(done.Total, left)
 		if gone := done.Total - left; gone != done.Matched {
@@ -72,12 +72,7 @@ func (n *Node) Drain(ctx context.Context, progress func(report.Progress)) (repor
 
 var errNoRoom = errors.New("the other nodes take no more, or a message is still unacked here")
 
-// drainJob is what one call of Drain has behind it.
-type drainJob struct {
-	steps int
-}
-
-func (n *Node) drainRound(ctx context.Context, job *drainJob) (finished bool, err error) {
+func (n *Node) drainRound(ctx context.Context, stepsDone *int) (finished bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, drainPatience)
 	defer cancel()
 	heirs, err := n.heirs()
@@ -93,8 +88,8 @@ func (n *Node) drainRound(ctx context.Context, job *drainJob) (finished bool, er
 	n.mutex.Lock()
 	steps := n.onDrain
 	n.mutex.Unlock()
-	for ; job.steps < len(steps); job.steps++ {
-		if err := steps[job.steps](ctx); err != nil {
+	for ; *stepsDone < len(steps); *stepsDone++ {
+		if err := steps[*stepsDone](ctx); err != nil {
 			return false, err
 		}
 	}

@@ -26,7 +26,7 @@ func grouped(group string, number int) message.Message {
 func groupAt(home *node) string {
 	for number := 0; ; number++ {
 		group := fmt.Sprint("g", number)
-		if at, err := home.cluster().Home(group); err == nil && at == home.id {
+		if at, err := home.cluster().Home(group); err == nil && at == home.ID {
 			return group
 		}
 	}
@@ -49,8 +49,8 @@ func newLedger(t *testing.T) *ledger {
 
 // work consumes jobs on a node, until stop is called.
 func (book *ledger) work(n *node) (stop func()) {
-	client := n.connect("")
-	worker := n.openOn(client, jobs, connectors.ReceiverOptions{Prefetch: 10})
+	client := n.Connect("")
+	worker := n.OpenOn(client, jobs, connectors.ReceiverOptions{Prefetch: 10})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -59,13 +59,13 @@ func (book *ledger) work(n *node) (stop func()) {
 			if err != nil {
 				return
 			}
-			book.note(n.config.Name, delivery)
+			book.note(n.Config.Name, delivery)
 			transaction, err := client.Begin(context.Background())
 			if err == nil {
 				err = errors.Join(transaction.Ack(context.Background(), delivery), transaction.Commit(context.Background()))
 			}
 			if err != nil {
-				book.t.Errorf("an ack on %s: %v", n.config.Name, err)
+				book.t.Errorf("an ack on %s: %v", n.Config.Name, err)
 			}
 		}
 	})
@@ -99,16 +99,27 @@ func (book *ledger) await(count int) {
 	})
 }
 
+func (book *ledger) checkOneOwnerEach() {
+	book.t.Helper()
+	book.mutex.Lock()
+	defer book.mutex.Unlock()
+	for group, owners := range book.owners {
+		if len(owners) != 1 {
+			book.t.Errorf("group %s went to %v", group, owners)
+		}
+	}
+}
+
 const groupCount = 24
 
 // sendRound sends each group its message of a number.
 func (n *node) sendRound(number int) {
-	n.t.Helper()
+	n.T.Helper()
 	var messages []message.Message
 	for group := range groupCount {
 		messages = append(messages, grouped(fmt.Sprint("g", group), number))
 	}
-	n.send(jobs, messages...)
+	n.Send(jobs, messages...)
 }
 
 func TestGroupHasOneConsumerWhicheverNodeItIsSentTo(t *testing.T) {
@@ -120,11 +131,7 @@ func TestGroupHasOneConsumerWhicheverNodeItIsSentTo(t *testing.T) {
 		nodes[round%3].sendRound(round)
 		book.await((round + 1) * groupCount)
 	}
-	for group, owners := range book.owners {
-		if len(owners) != 1 {
-			t.Errorf("group %s went to %v", group, owners)
-		}
-	}
+	book.checkOneOwnerEach()
 }
 
 func TestGroupsFollowTheConsumersInOrder(t *testing.T) {
@@ -148,87 +155,83 @@ func TestGroupsFollowTheConsumersInOrder(t *testing.T) {
 
 func TestGroupDoesNotMoveWhileAMessageIsUnsettled(t *testing.T) {
 	nodes := newMesh(t, 2, withJobs)
-	group, ctx := groupAt(nodes[0]), nodes[0].context()
-	first := nodes[0].open(jobs, connectors.ReceiverOptions{Prefetch: 1})
-	nodes[0].send(jobs, grouped(group, 0), grouped(group, 1))
-	open, err := nodes[0].client.Begin(ctx)
+	group, ctx := groupAt(nodes[0]), nodes[0].Context()
+	first := nodes[0].Open(jobs, connectors.ReceiverOptions{Prefetch: 1})
+	nodes[0].Send(jobs, grouped(group, 0), grouped(group, 1))
+	open, err := nodes[0].Client.Begin(ctx)
 	must(t, err)
-	must(t, open.Ack(ctx, first.next()))
+	must(t, open.Ack(ctx, first.Next()))
 	must(t, first.Close())
 
-	second := nodes[1].consume(jobs)
+	second := nodes[1].Consume(jobs)
 	brief, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
 	if early, err := second.Receive(brief); err == nil {
 		t.Fatalf("%q went to another consumer while the first was at work", early.Body)
 	}
 	must(t, open.Rollback())
-	second.expect(group+" 0000", group+" 0001")
+	second.Expect(group+" 0000", group+" 0001")
 }
 
 func TestGroupWaitsForItsHomeAndForItsHolder(t *testing.T) {
 	nodes := newMesh(t, 3, withJobs)
 	group := groupAt(nodes[1])
-	holder := nodes[2].consume(jobs)
-	nodes[0].send(jobs, grouped(group, 0))
-	holder.expect(group + " 0000")
-	other := nodes[0].consume(jobs)
+	holder := nodes[2].Consume(jobs)
+	nodes[0].Send(jobs, grouped(group, 0))
+	holder.Expect(group + " 0000")
+	other := nodes[0].Consume(jobs)
 
 	nodes[1].crash(1)
-	nodes[0].send(jobs, grouped(group, 1))
-	nodes[0].awaitCount("$cluster.forward."+nodes[1].id+"."+jobs.Name, 1)
-	nodes[1].start()
-	holder.expect(group + " 0001")
+	nodes[0].Send(jobs, grouped(group, 1))
+	nodes[0].AwaitCount("$cluster.forward."+nodes[1].ID+"."+jobs.Name, 1)
+	nodes[1].Start()
+	holder.Expect(group + " 0001")
 
 	nodes[2].crash(2)
-	nodes[0].send(jobs, grouped(group, 2))
-	nodes[1].awaitCount("$cluster.move."+nodes[2].id+"."+jobs.Name, 1)
+	nodes[0].Send(jobs, grouped(group, 2))
+	nodes[1].AwaitCount("$cluster.move."+nodes[2].ID+"."+jobs.Name, 1)
 	// It comes back without its consumer, and gives the group up.
-	nodes[2].start()
-	other.expect(group + " 0002")
+	nodes[2].Start()
+	other.Expect(group + " 0002")
 }
 
 func TestGroupsKeepTheirOrderAndOwnersWhenANodeJoins(t *testing.T) {
 	nodes, book := newNodes(t, 3), newLedger(t)
-	nodes[0].start()
-	nodes[1].start()
+	nodes[0].Start()
+	nodes[1].Start()
 	awaitMesh(nodes[:2]...)
 	book.work(nodes[0])
 	book.work(nodes[1])
 	nodes[0].sendRound(0)
 	book.await(groupCount)
 
-	nodes[2].start()
+	nodes[2].Start()
 	book.work(nodes[2])
 	round := 1
 	for after := 0; after < 3; round++ {
 		nodes[0].sendRound(round)
-		if len(nodes[0].core().Remote().Homes().Current.Members) == 3 {
+		if len(nodes[0].Core().Remote().Homes().Current.Members) == 3 {
 			after++
 		}
 		book.await((round - 2) * groupCount)
 	}
 	book.await(round * groupCount)
-	for group, owners := range book.owners {
-		if len(owners) != 1 {
-			t.Errorf("group %s went to %v", group, owners)
-		}
-	}
+	book.checkOneOwnerEach()
 }
 
 func TestGroupsWaitForTheFirstMemberList(t *testing.T) {
 	nodes := newNodes(t, 2)
-	nodes[0].start()
-	nodes[0].sendBodies(jobs, "plain")
+	nodes[0].Start()
+	nodes[0].SendBodies(jobs, "plain")
 	if _, err := nodes[0].cluster().Home("g"); !errors.Is(err, core.ErrNoHome) {
 		t.Fatalf("half of a cluster has a home for a key: %v", err)
 	}
-	sent, sender, ctx := make(chan error, 1), nodes[0].connect(""), nodes[0].context()
+	sent, sender, ctx := make(chan error, 1), nodes[0].Connect(""), nodes[0].Context()
 	go func() { sent <- sender.Send(ctx, jobs, grouped("g", 0)) }()
-	nodes[0].awaitLog("agreement on the home")
-	nodes[1].start()
+	nodes[0].AwaitLog("agreement on the home")
+	nodes[1].Start()
 	must(t, <-sent)
-	nodes[0].consume(jobs).expect("plain", "g 0000")
+	nodes[0].Consume(jobs).Expect("plain", "g 0000")
 }
 
 func TestGroupsSurviveCrashesDuringSheds(t *testing.T) {
@@ -242,16 +245,16 @@ func TestGroupsSurviveCrashesDuringSheds(t *testing.T) {
 		stop := book.work(nodes[turn%3])
 		victim := nodes[(turn+1+turn/3)%3]
 		victim.crash(uint64(turn))
-		victim.start()
+		victim.Start()
 		book.await((round - 2) * groupCount)
 		stop()
 	}
 	book.work(nodes[0])
 	book.await(round * groupCount)
 	for _, n := range nodes {
-		brokertest.Eventually(t, "empty queues on "+n.config.Name, func() bool { return n.core().Remote().Remaining() == 0 })
-		if strings.Contains(n.logged(), "level=ERROR") {
-			t.Errorf("%s has logged an error", n.config.Name)
+		brokertest.Eventually(t, "empty queues on "+n.Config.Name, func() bool { return n.Core().Remote().Remaining() == 0 })
+		if strings.Contains(n.Logged(), "level=ERROR") {
+			t.Errorf("%s has logged an error", n.Config.Name)
 		}
 	}
 }

@@ -47,9 +47,11 @@ type member struct {
 	id string
 	profile
 	// link is nil unless there is a connection, and status is the latest over it.
-	link      *link
-	status    status
+	link   *link
+	status status
+	// since is when the link came or went, and dialed is the URL at which it was made.
 	since     time.Time
+	dialed    string
 	forwarded atomic.Int64
 }
 

@@ -18,40 +18,35 @@ import (
 	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/brokertest"
+	"github.com/trivium-mq/trivium/internal/linktest"
 )
 
 func (n *node) stateOf(other *node) string {
 	members := n.cluster().Members()
-	if index := slices.IndexFunc(members, func(one report.Member) bool { return one.NodeID == other.id }); index >= 0 {
+	if index := slices.IndexFunc(members, func(one report.Member) bool { return one.NodeID == other.ID }); index >= 0 {
 		return members[index].State
 	}
 	return "unknown"
 }
 
 func (n *node) awaitState(other *node, state string) {
-	n.t.Helper()
-	brokertest.Eventually(n.t, other.config.Name+" to be "+state, func() bool { return n.stateOf(other) == state })
-}
-
-func withLogin(password string) func(*node) {
-	return func(n *node) {
-		n.config.ClusterUser, n.config.ClusterPassword = "cluster", settings.Secret{Value: password}
-	}
+	n.T.Helper()
+	brokertest.Eventually(n.T, other.Config.Name+" to be "+state, func() bool { return n.stateOf(other) == state })
 }
 
 func TestMembersAreLearntFromASeed(t *testing.T) {
 	nodes := newMesh(t, 3, withLogin("open sesame"), func(n *node) { n.settings().StaticConnectors = []string{"node0"} })
 	brokertest.Eventually(t, "the addresses for clients", func() bool {
-		return slices.Equal(sorted(nodes[1].core().FailoverURLs()), sorted([]string{nodes[0].url(), nodes[2].url()}))
+		return slices.Equal(sorted(nodes[1].Core().FailoverURLs()), sorted([]string{nodes[0].Door.URL(), nodes[2].Door.URL()}))
 	})
 
 	// They find each other again without the seed.
 	nodes[0].stop()
 	nodes[1].stop()
-	nodes[1].start()
+	nodes[1].Start()
 	nodes[1].awaitState(nodes[2], "active")
 	nodes[1].awaitState(nodes[0], "unreachable")
-	if members := nodes[1].core().Remote().Homes().Current.Members; len(members) != 3 {
+	if members := nodes[1].Core().Remote().Homes().Current.Members; len(members) != 3 {
 		t.Errorf("the loss of a node has changed the member list to %v", members)
 	}
 }
@@ -60,78 +55,58 @@ func TestMembersAreFoundByDNS(t *testing.T) {
 	nodes := newNodes(t, 2)
 	// One name has one port, so each node's name lists the other's.
 	for index, n := range nodes {
-		other, _ := url.Parse(nodes[1-index].url())
-		n.config.Connectors = append(n.config.Connectors, settings.Connector{Name: "all", URL: "tcp://members.invalid:" + other.Port()})
+		other, _ := url.Parse(nodes[1-index].Door.URL())
+		n.Config.Connectors = append(n.Config.Connectors, settings.Connector{Name: "all", URL: "tcp://members.invalid:" + other.Port()})
 		n.settings().StaticConnectors, n.settings().DNSConnector, n.settings().AllowDirectConnectionsOnly = nil, "all", true
-		n.resolver = func(_ context.Context, host string) ([]string, error) {
+		n.Resolver = func(_ context.Context, host string) ([]string, error) {
 			if host != "members.invalid" {
 				return nil, &net.DNSError{Err: "no such host", Name: host}
 			}
 			return []string{"127.0.0.1"}, nil
 		}
-		n.start()
+		n.Start()
 	}
 	awaitMesh(nodes...)
 }
 
 func TestOneNodeAtTwoAddresses(t *testing.T) {
 	nodes := newNodes(t, 2)
-	second := newDoor(t)
+	second := linktest.NewDoor(t)
 	for _, n := range nodes {
-		n.config.Connectors = append(n.config.Connectors, settings.Connector{Name: "second", URL: "tcp://" + second.listener.Addr().String()})
+		n.Config.Connectors = append(n.Config.Connectors, settings.Connector{Name: "second", URL: second.URL()})
 		n.settings().StaticConnectors = []string{"node0", "node1", "second"}
-		n.start()
+		n.Start()
 	}
-	second.leadTo(nodes[1].running.Endpoints()[0].Address())
+	second.LeadTo(nodes[1].Address())
 	awaitMesh(nodes...)
-	worker := nodes[1].consume(jobs)
+	worker := nodes[1].Consume(jobs)
 
 	// As after a failover: the same store, at the other address alone.
-	nodes[1].door.leadTo("")
-	nodes[0].sendBodies(jobs, "a")
-	worker.expect("a")
-	if strings.Contains(nodes[0].logged()+nodes[1].logged(), "level=ERROR") {
+	nodes[1].Door.LeadTo("")
+	nodes[0].SendBodies(jobs, "a")
+	worker.Expect("a")
+	if strings.Contains(nodes[0].Logged()+nodes[1].Logged(), "level=ERROR") {
 		t.Error("the node was taken for two")
 	}
 }
 
 func TestCopiedNodeIsRefused(t *testing.T) {
 	nodes := newNodes(t, 3)
-	nodes[0].start()
-	nodes[1].start()
+	nodes[0].Start()
+	nodes[1].Start()
 	awaitMesh(nodes[:2]...)
 	nodes[1].stop()
-	from, to := filepath.Join(nodes[1].config.DataDirectory, "journal"), filepath.Join(nodes[2].config.DataDirectory, "journal")
-	for _, name := range nodes[1].files.Names(from) {
-		nodes[2].files.WriteFile(filepath.Join(to, name), nodes[1].files.ReadFile(filepath.Join(from, name)))
+	from, to := filepath.Join(nodes[1].Config.DataDirectory, "journal"), filepath.Join(nodes[2].Config.DataDirectory, "journal")
+	for _, name := range nodes[1].Files.Names(from) {
+		nodes[2].Files.WriteFile(filepath.Join(to, name), nodes[1].Files.ReadFile(filepath.Join(from, name)))
 	}
-	nodes[1].start()
+	nodes[1].Start()
 	awaitMesh(nodes[:2]...)
-	nodes[2].start()
+	nodes[2].Start()
 	for _, n := range nodes {
-		n.awaitLog("Two running brokers have the same node id")
+		n.AwaitLog("Two running brokers have the same node id")
 	}
 	nodes[2].stop()
-}
-
-func TestStrangersAreRefused(t *testing.T) {
-	nodes := newNodes(t, 4)
-	for _, n := range nodes {
-		n.settings().StaticConnectors = []string{"node0"}
-	}
-	withLogin("open sesame")(nodes[0])
-	withLogin("another")(nodes[1])
-	withLogin("open sesame")(nodes[2])
-	nodes[2].settings().Name = "another"
-	for _, n := range nodes {
-		n.start()
-	}
-	for index, problem := range []string{"refused", `is named "test"`, "cluster-password"} {
-		brokertest.Eventually(t, "a link that says "+problem, func() bool { return strings.Contains(nodes[index+1].linkTo(nodes[0]).Problem, problem) })
-	}
-	if members := nodes[0].cluster().Members(); len(members) != 1 {
-		t.Errorf("the members are %+v", members)
-	}
 }
 
 func TestLongRequestsAndAnswers(t *testing.T) {
@@ -139,13 +114,13 @@ func TestLongRequestsAndAnswers(t *testing.T) {
 	nodes[1].cluster().Handle("double", func(_ context.Context, _ string, body []byte) ([]byte, error) { return bytes.Repeat(body, 2), nil })
 	for _, size := range []int{0, 3, 1 << 19, 5 << 19} {
 		body := bytes.Repeat([]byte("ab\n"), size)[:size]
-		answer, err := nodes[0].cluster().Request(nodes[0].context(), nodes[1].id, "double", body)
+		answer, err := nodes[0].cluster().Request(nodes[0].Context(), nodes[1].ID, "double", body)
 		if must(t, err); !bytes.Equal(answer, bytes.Repeat(body, 2)) {
 			t.Errorf("%d bytes came back for %d", len(answer), size)
 		}
 	}
 	nodes[1].stop()
-	if _, err := nodes[0].cluster().Request(t.Context(), nodes[1].id, "double", nil); !errors.Is(err, core.ErrUnreachable) {
+	if _, err := nodes[0].cluster().Request(t.Context(), nodes[1].ID, "double", nil); !errors.Is(err, core.ErrUnreachable) {
 		t.Errorf("a request to a stopped node gave %v", err)
 	}
 }
@@ -153,19 +128,19 @@ func TestLongRequestsAndAnswers(t *testing.T) {
 func TestDrainMovesEverythingAndResumes(t *testing.T) {
 	nodes := newMesh(t, 3, withJobs)
 	leaver, kept := nodes[1], connectors.ReceiverOptions{Subscription: "kept", Durable: true}
-	must(t, leaver.openOn(leaver.connect("client"), news, kept).Close())
-	bodies, late := numbered("m", 500), durable("late")
+	must(t, leaver.OpenOn(leaver.Connect("client"), news, kept).Close())
+	bodies, late := numbered("m", 0, 500), durable("late")
 	late.DeliverAt = time.Now().Add(time.Hour)
 	lateInGroup := grouped(groupAt(leaver), 0)
 	lateInGroup.DeliverAt = late.DeliverAt
-	leaver.sendBodies(queue("only.here"), bodies...)
-	leaver.send(queue("only.here"), late, lateInGroup)
-	nodes[0].sendBodies(news, "for the subscription")
-	holder := leaver.open(jobs, connectors.ReceiverOptions{Prefetch: 1})
+	leaver.SendBodies(queue("only.here"), bodies...)
+	leaver.Send(queue("only.here"), late, lateInGroup)
+	nodes[0].SendBodies(news, "for the subscription")
+	holder := leaver.Open(jobs, connectors.ReceiverOptions{Prefetch: 1})
 	for round := range 3 {
 		nodes[0].sendRound(round)
 	}
-	leaver.awaitCount(jobs.Name, 3*groupCount)
+	leaver.AwaitCount(jobs.Name, 3*groupCount)
 	must(t, holder.Close())
 
 	interrupted, cancel := context.WithCancel(t.Context())
@@ -174,16 +149,16 @@ func TestDrainMovesEverythingAndResumes(t *testing.T) {
 		t.Fatalf("an interrupted drain gave %v", err)
 	}
 	leaver.crash(1)
-	leaver.start()
+	leaver.Start()
 	nodes[0].awaitState(leaver, "draining")
-	if _, err := leaver.client.OpenReceiver(t.Context(), jobs, connectors.ReceiverOptions{}); err == nil {
+	if _, err := leaver.Client.OpenReceiver(t.Context(), jobs, connectors.ReceiverOptions{}); err == nil {
 		t.Error("a draining node takes consumers")
 	}
 	leaver.awaitState(nodes[0], "active")
 	leaver.awaitState(nodes[2], "active")
 	nodes[0].sendRound(3)
 	since := leaver.linkTo(nodes[0]).Since
-	done, err := leaver.cluster().Drain(leaver.context(), nil)
+	done, err := leaver.cluster().Drain(leaver.Context(), nil)
 	if must(t, err); done.Matched != done.Total || done.Total < int64(len(bodies)) {
 		t.Errorf("the drain ended with %+v", done)
 	}
@@ -196,10 +171,10 @@ func TestDrainMovesEverythingAndResumes(t *testing.T) {
 
 	book := newLedger(t)
 	nodes[2].sendRound(4)
-	nodes[0].consume(queue("only.here")).expect(bodies...)
-	nodes[0].openOn(nodes[0].connect("client"), news, kept).expect("for the subscription")
+	nodes[0].Consume(queue("only.here")).Expect(bodies...)
+	nodes[0].OpenOn(nodes[0].Connect("client"), news, kept).Expect("for the subscription")
 	scheduled := int64(0)
-	for _, q := range slices.Concat(nodes[0].operator().Queues(), nodes[2].operator().Queues()) {
+	for _, q := range slices.Concat(nodes[0].Operator().Queues(), nodes[2].Operator().Queues()) {
 		scheduled += q.Scheduled
 	}
 	if scheduled != 2 {
@@ -208,41 +183,41 @@ func TestDrainMovesEverythingAndResumes(t *testing.T) {
 	book.work(nodes[0])
 	book.await(5 * groupCount)
 
-	leaver.start()
-	must(t, leaver.cluster().Rejoin(leaver.context()))
+	leaver.Start()
+	must(t, leaver.cluster().Rejoin(leaver.Context()))
 	awaitMesh(nodes...)
-	worker := leaver.consume(queue("back"))
-	nodes[0].send(queue("back"), grouped(groupAt(leaver), 0))
-	worker.take(1)
+	worker := leaver.Consume(queue("back"))
+	nodes[0].Send(queue("back"), grouped(groupAt(leaver), 0))
+	worker.Take(1)
 }
 
 func TestRemoveGivesUpADeadNode(t *testing.T) {
 	nodes := newMesh(t, 3, withJobs)
 	dead := nodes[2]
 	homedThere, heldThere := groupAt(dead), groupAt(nodes[1])
-	holder := dead.consume(jobs)
-	nodes[0].send(jobs, grouped(heldThere, 0))
-	holder.take(1)
+	holder := dead.Consume(jobs)
+	nodes[0].Send(jobs, grouped(heldThere, 0))
+	holder.Take(1)
 	// What is in flight at the end is in doubt.
-	nodes[1].awaitCount("$cluster.move."+dead.id+"."+jobs.Name, 0)
-	if err := nodes[0].cluster().Remove(t.Context(), dead.config.Name); !errors.Is(err, core.ErrInUse) {
+	nodes[1].AwaitCount("$cluster.move."+dead.ID+"."+jobs.Name, 0)
+	if err := nodes[0].cluster().Remove(t.Context(), dead.Config.Name); !errors.Is(err, core.ErrInUse) {
 		t.Errorf("removing a running node gave %v", err)
 	}
 	dead.stop()
 	if _, err := nodes[0].cluster().Drain(t.Context(), nil); err == nil || nodes[0].stateOf(nodes[0]) != "active" {
 		t.Errorf("a drain without all members gave %v", err)
 	}
-	nodes[0].send(jobs, []message.Message{grouped(homedThere, 0), grouped(heldThere, 1)}...)
-	nodes[1].awaitCount("$cluster.move."+dead.id+"."+jobs.Name, 1)
+	nodes[0].Send(jobs, []message.Message{grouped(homedThere, 0), grouped(heldThere, 1)}...)
+	nodes[1].AwaitCount("$cluster.move."+dead.ID+"."+jobs.Name, 1)
 
-	must(t, nodes[0].cluster().Remove(nodes[0].context(), dead.config.Name))
+	must(t, nodes[0].cluster().Remove(nodes[0].Context(), dead.Config.Name))
 	awaitMesh(nodes[:2]...)
-	same(t, sorted(nodes[0].consume(jobs).take(2)), sorted([]string{homedThere + " 0000", heldThere + " 0001"}))
+	same(t, sorted(nodes[0].Consume(jobs).Take(2)), sorted([]string{homedThere + " 0000", heldThere + " 0001"}))
 }
 
 func TestNodeWithoutADiskTakesItsOwnPlace(t *testing.T) {
-	nodes := newMesh(t, 2, func(n *node) { n.config.PersistenceEnabled = new(false) })
+	nodes := newMesh(t, 2, func(n *node) { n.Config.PersistenceEnabled = new(false) })
 	nodes[1].stop()
-	nodes[1].start()
+	nodes[1].Start()
 	awaitMesh(nodes...)
 }

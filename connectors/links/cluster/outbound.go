@@ -60,6 +60,7 @@ func (n *Node) retry() settings.Retry {
 	retry := n.config.Retry
 	retry.MaxRetryInterval = cmp.Or(retry.MaxRetryInterval, 2*time.Second)
 	retry.RetryIntervalMultiplier = cmp.Or(retry.RetryIntervalMultiplier, 1)
+	retry.ConnectionTTL = cmp.Or(retry.ConnectionTTL, 10*time.Second)
 	return retry
 }
 
@@ -115,6 +116,7 @@ func (n *Node) adopt(l *link, first status) (replaced []string, err error) {
 		l.status = first
 	}
 	m.link, m.since, l.member, l.follower = l, time.Now(), m, n.remote.Follow(node)
+	m.dialed = l.target.connector.URL
 	n.update(m, l.status)
 	return n.memberIDs(func(other *member) bool { return other.Volatile && other.link == nil && other.URL == m.URL }), nil
 }
@@ -209,5 +211,6 @@ func (n *Node) lose(l *link) {
 	if gone {
 		n.forget(m.id)
 	}
+	n.spawn(n.judgeLoss)
 	n.changed()
 }
