@@ -47,7 +47,7 @@ func crashLeader(t *testing.T, step string, returns bool) {
 		book.work(joiner)
 	} else {
 		follower.awaitState(joiner, "active")
-		must(t, follower.cluster().Remove(follower.Context(), leader.ID))
+		follower.remove(leader)
 		awaitMesh(follower, joiner)
 	}
 	for round, sender := range []*node{joiner, follower} {

@@ -34,6 +34,13 @@ func (n *node) awaitState(other *node, state string) {
 	brokertest.Eventually(n.T, other.Config.Name+" to be "+state, func() bool { return n.stateOf(other) == state })
 }
 
+// remove waits out the moment in which a lost link is still being closed.
+func (n *node) remove(dead *node) {
+	n.T.Helper()
+	ctx := n.Context()
+	brokertest.Eventually(n.T, "the removal of "+dead.Config.Name, func() bool { return n.cluster().Remove(ctx, dead.Config.Name) == nil })
+}
+
 func TestMembersAreLearntFromASeed(t *testing.T) {
 	nodes := newMesh(t, 3, withLogin("open sesame"), func(n *node) { n.settings().StaticConnectors = []string{"node0"} })
 	brokertest.Eventually(t, "the addresses for clients", func() bool {
@@ -210,7 +217,7 @@ func TestRemoveGivesUpADeadNode(t *testing.T) {
 	nodes[0].Send(jobs, []message.Message{grouped(homedThere, 0), grouped(heldThere, 1)}...)
 	nodes[1].AwaitCount("$cluster.move."+dead.ID+"."+jobs.Name, 1)
 
-	must(t, nodes[0].cluster().Remove(nodes[0].Context(), dead.Config.Name))
+	nodes[0].remove(dead)
 	awaitMesh(nodes[:2]...)
 	same(t, sorted(nodes[0].Consume(jobs).Take(2)), sorted([]string{homedThere + " 0000", heldThere + " 0001"}))
 }
