@@ -44,7 +44,7 @@ func TestGroupsReachTheNodeWhoseSelectorMatches(t *testing.T) {
 			nodes, groups := newMesh(t, 3, withJobs, balancing(mode)), groupsOfOneSlot(2)
 			var received []<-chan string
 			for colour := range groups {
-				received = append(received, acking(t, nodes[colour].open(jobs, connectors.ReceiverOptions{Selector: fmt.Sprint("colour = ", colour)})))
+				received = append(received, acking(t, nodes[colour].Open(jobs, connectors.ReceiverOptions{Selector: fmt.Sprint("colour = ", colour)})))
 			}
 			const each = 5
 			for round := range 4 {
@@ -56,7 +56,7 @@ func TestGroupsReachTheNodeWhoseSelectorMatches(t *testing.T) {
 						mixed = append(mixed, one)
 					}
 				}
-				nodes[round%3].send(jobs, mixed...)
+				nodes[round%3].Send(jobs, mixed...)
 				for index, sent := range mixed {
 					bodies := received[index%len(groups)]
 					brokertest.Eventually(t, string(sent.Body), func() bool { return len(bodies) > 0 })
