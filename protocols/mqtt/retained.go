@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/chain"
 	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
 )
@@ -37,8 +38,10 @@ type retainedTree struct {
 
 // retainedNode lists its children as they were added, so that a walk can rest on any of them.
 type retainedNode struct {
-	parent, previous, next, first, last *retainedNode
-	index                               map[string]*retainedNode
+	parent  *retainedNode
+	sibling chain.Link[retainedNode]
+	below   chain.List[retainedNode]
+	index   map[string]*retainedNode
 
 	level   string
 	message *keptMessage
@@ -165,9 +168,9 @@ func (node *retainedNode) child(level string) *retainedNode {
 	if node.index != nil {
 		return node.index[level]
 	}
-	child := node.first
+	child := node.below.First()
 	for child != nil && child.level != level {
-		child = child.next
+		child = child.sibling.Next()
 	}
 	return child
 }
@@ -187,18 +190,13 @@ func (tree *retainedTree) reach(topic string) *retainedNode {
 }
 
 func (node *retainedNode) add(level string) *retainedNode {
-	added := &retainedNode{parent: node, previous: node.last, level: level}
-	if node.last == nil {
-		node.first = added
-	} else {
-		node.last.next = added
-	}
-	node.last = added
+	added := &retainedNode{parent: node, level: level}
+	node.below.Append(&added.sibling, added)
 	if node.children++; node.index != nil {
 		node.index[level] = added
 	} else if node.children > indexedChildren {
 		node.index = map[string]*retainedNode{}
-		for child := node.first; child != nil; child = child.next {
+		for child := node.below.First(); child != nil; child = child.sibling.Next() {
 			node.index[child.level] = child
 		}
 	}
@@ -209,16 +207,7 @@ func (node *retainedNode) add(level string) *retainedNode {
 func (tree *retainedTree) prune(node *retainedNode) {
 	for ; node.parent != nil && node.message == nil && node.children == 0 && node.walks == 0; node = node.parent {
 		parent := node.parent
-		if node.previous == nil {
-			parent.first = node.next
-		} else {
-			node.previous.next = node.next
-		}
-		if node.next == nil {
-			parent.last = node.previous
-		} else {
-			node.next.previous = node.previous
-		}
+		parent.below.Remove(&node.sibling)
 		delete(parent.index, node.level)
 		if parent.children--; parent.children < indexedChildren/2 {
 			parent.index = nil

@@ -199,7 +199,7 @@ func TestWalkFindsWhatStaysWhileTheTreeChanges(t *testing.T) {
 		for topic := range all {
 			set(topic, "")
 		}
-		if len(owed) > 0 || tree.sizeBytes != 0 || tree.root.first != nil {
+		if len(owed) > 0 || tree.sizeBytes != 0 || tree.root.below.First() != nil {
 			t.Fatalf("missed %v, and %d bytes stayed", owed, tree.sizeBytes)
 		}
 	})

@@ -119,7 +119,7 @@ func (walk *retainedWalk) advance() {
 	switch {
 	case walk.hidden():
 	case walk.anyAt(walk.depth):
-		child = walk.node.first
+		child = walk.node.below.First()
 	case walk.depth < len(walk.levels):
 		child = walk.node.child(walk.levels[walk.depth])
 	}
@@ -129,8 +129,8 @@ func (walk *retainedWalk) advance() {
 		return
 	}
 	for ; walk.depth > 0; walk.node, walk.depth = walk.node.parent, walk.depth-1 {
-		if walk.node.next != nil && walk.anyAt(walk.depth-1) {
-			walk.node = walk.node.next
+		if next := walk.node.sibling.Next(); next != nil && walk.anyAt(walk.depth-1) {
+			walk.node = next
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/chain"
 	"github.com/trivium-mq/trivium/protocols/stomp/frame"
 )
 
@@ -20,10 +21,10 @@ const (
 // unacked is a subscription's deliveries that await an ack, oldest first. They
 // are found by message id, which is all that 1.0 and 1.1 name.
 type unacked struct {
-	oldest, newest *openDelivery
-	count          int
-	byMessage      map[uint64]*openDelivery
-	// spare entries are linked by next.
+	inOrder   chain.List[openDelivery]
+	count     int
+	byMessage map[uint64]*openDelivery
+	// spare entries are linked by twin.
 	spare      *openDelivery
 	spareCount int
 }
@@ -32,30 +33,25 @@ type openDelivery struct {
 	ticket    core.Ticket
 	messageID uint64
 	// number counts the connection's deliveries.
-	number         uint64
-	previous, next *openDelivery
+	number uint64
+	link   chain.Link[openDelivery]
 	// twin is a later delivery of the same message, as after an ack-timeout.
 	twin *openDelivery
 }
 
 func (open *unacked) add(ticket core.Ticket, messageID, number uint64) {
 	if open.count == maxRemembered {
-		open.remove(open.oldest)
+		open.remove(open.inOrder.First())
 	}
 	entry := open.spare
 	if entry == nil {
 		entry = new(openDelivery)
 	} else {
-		open.spare = entry.next
+		open.spare = entry.twin
 		open.spareCount--
 	}
-	*entry = openDelivery{ticket: ticket, messageID: messageID, number: number, previous: open.newest}
-	if open.newest == nil {
-		open.oldest = entry
-	} else {
-		open.newest.next = entry
-	}
-	open.newest = entry
+	*entry = openDelivery{ticket: ticket, messageID: messageID, number: number}
+	open.inOrder.Append(&entry.link, entry)
 	open.count++
 	if open.byMessage == nil {
 		open.byMessage = map[uint64]*openDelivery{}
@@ -92,24 +88,13 @@ func (open *unacked) remove(entry *openDelivery) core.Ticket {
 	default:
 		delete(open.byMessage, entry.messageID)
 	}
-	if entry.previous == nil {
-		open.oldest = entry.next
-	} else {
-		entry.previous.next = entry.next
-	}
-	if entry.next == nil {
-		open.newest = entry.previous
-	} else {
-		entry.next.previous = entry.previous
-	}
+	open.inOrder.Remove(&entry.link)
 	open.count--
-	ticket := entry.ticket
 	if open.spareCount < maxSpare {
-		*entry = openDelivery{next: open.spare}
-		open.spare = entry
+		entry.twin, open.spare = open.spare, entry
 		open.spareCount++
 	}
-	return ticket
+	return entry.ticket
 }
 
 // ackID is an ack header, "message-subscription-delivery", or a message id alone.
@@ -159,7 +144,7 @@ func (session *session) acknowledge(request *frame.Frame, outcome core.Outcome) 
 	for done := acked == nil; !done; {
 		entry := acked
 		if owner.mode == cumulativeAck {
-			entry = owner.unacked.oldest
+			entry = owner.unacked.inOrder.First()
 		}
 		done = entry == acked
 		if ticket := owner.unacked.remove(entry); transaction != nil {
