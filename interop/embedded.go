@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,14 +14,11 @@ import (
 	"github.com/trivium-mq/trivium"
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/internal/freeport"
 	"github.com/trivium-mq/trivium/interop/matrix"
 )
 
-const (
-	// portAttempts allows for a port that is taken between its choice and its use.
-	portAttempts = 5
-	linkTimeout  = time.Minute
-)
+const linkTimeout = time.Minute
 
 // embedded is a Trivium with default settings in this process, where the in-VM
 // connector can reach it, or a cluster of two. One port serves every protocol, and
@@ -34,41 +30,36 @@ type embedded struct {
 }
 
 type node struct {
-	url    string
-	server *trivium.Server
+	url     string
+	release func()
+	server  *trivium.Server
 }
 
-func startEmbedded(clustered bool) (broker *embedded, err error) {
-	for range portAttempts {
-		broker = &embedded{password: rand.Text(), nodes: []*node{{url: "tcp://127.0.0.1:0"}}}
-		if clustered {
-			broker.nodes = append(broker.nodes, new(node))
-			if err := broker.choosePorts(); err != nil {
-				return nil, err
-			}
-		}
-		if broker.directory, err = os.MkdirTemp("", "trivium-interop-"); err != nil {
-			return nil, err
-		}
-		if err = broker.start(); err == nil {
-			return broker, nil
-		}
-		err = errors.Join(err, broker.stop())
+func startEmbedded(clustered bool) (*embedded, error) {
+	directory, err := os.MkdirTemp("", "trivium-interop-")
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	broker := &embedded{directory: directory, password: rand.Text()}
+	if err = broker.addNode(); err == nil && clustered {
+		err = broker.addNode()
+	}
+	if err == nil {
+		err = broker.start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, broker.stop())
+	}
+	return broker, nil
 }
 
-// choosePorts is for nodes, which must know their addresses before they start.
-func (broker *embedded) choosePorts() error {
-	for _, one := range broker.nodes {
-		listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
-		if err != nil {
-			return err
-		}
-		defer func() { _ = listener.Close() }()
-		one.url = "tcp://" + listener.Addr().String()
+// addNode reserves a port, which must stay the node's through a restart.
+func (broker *embedded) addNode() error {
+	address, release, err := freeport.Reserve()
+	if err == nil {
+		broker.nodes = append(broker.nodes, &node{url: "tcp://" + address, release: release})
 	}
-	return nil
+	return err
 }
 
 func (broker *embedded) start() error {
@@ -89,7 +80,7 @@ func (broker *embedded) start() error {
 		if err != nil {
 			return err
 		}
-		one.server, one.url = server, server.URLs()[0]
+		one.server = server
 	}
 	if len(broker.nodes) == 1 {
 		return nil
@@ -145,6 +136,9 @@ func (broker *embedded) restart() error {
 }
 
 func (broker *embedded) stop() error {
+	for _, one := range broker.nodes {
+		one.release()
+	}
 	return errors.Join(broker.halt(), os.RemoveAll(broker.directory))
 }
 

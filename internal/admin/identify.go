@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/trivium-mq/trivium/core/access"
 )
@@ -38,7 +39,10 @@ func (c *call) authenticate(user, password string) (*access.Identity, error) {
 	credentials := access.Credentials{User: user, Password: password, RemoteAddress: c.request.RemoteAddr}
 	if state := c.request.TLS; state != nil && len(state.VerifiedChains) > 0 {
 		credentials.Certificates = state.VerifiedChains[0]
-		// The connection may be older than the revocation.
+		// The connection may be older than the expiry, or than the revocation.
+		if time.Now().After(credentials.Certificates[0].NotAfter) {
+			return nil, fmt.Errorf("%w: the client certificate has expired", errUnauthorized)
+		}
 		if err := c.server.tls.Revoked(credentials.Certificates); err != nil {
 			return nil, fmt.Errorf("%w: %w", errUnauthorized, err)
 		}

@@ -15,9 +15,6 @@ func loadKeyStore(given settings.TLS) (*tls.Certificate, error) {
 		return nil, fmt.Errorf("key-store-password: %w", err)
 	}
 	pair, err := keystore.KeyPair(given.KeyStorePath, password, given.KeyStoreAlias)
-	if err == nil {
-		pair.Leaf, err = x509.ParseCertificate(pair.Certificate[0])
-	}
 	if err != nil {
 		return nil, fmt.Errorf("key-store-path: %w", err)
 	}
@@ -32,9 +29,6 @@ func loadTrustStore(given settings.TLS) ([]*x509.Certificate, error) {
 	authorities, err := keystore.Trusted(given.TrustStorePath, password)
 	if err != nil {
 		return nil, fmt.Errorf("trust-store-path: %w", err)
-	}
-	if len(authorities) == 0 {
-		return nil, fmt.Errorf("trust-store-path: %q has no certificate", given.TrustStorePath)
 	}
 	return authorities, nil
 }

@@ -12,10 +12,10 @@ import (
 
 // Browser is what a web page needs for the authorization code flow with PKCE.
 type Browser struct {
-	Issuer, ClientID                                         string
-	AuthorizationEndpoint, TokenEndpoint, EndSessionEndpoint string
+	Issuer, ClientID                     string
+	AuthorizationEndpoint, TokenEndpoint string
 	// Client reaches those endpoints from the broker.
-	Client *http.Client `json:"-"`
+	Client *http.Client
 }
 
 // Browser describes the first issuer that has a console-client-id and has been reached.
@@ -23,7 +23,7 @@ func (service *Service) Browser() (Browser, bool) {
 	for _, issuer := range service.issuers {
 		if found := issuer.Endpoints(); issuer.Settings.ConsoleClientID != "" && found.Authorization != "" {
 			client := &http.Client{Transport: issuer, Timeout: 10 * time.Second}
-			return Browser{found.Issuer, issuer.Settings.ConsoleClientID, found.Authorization, found.Token, found.EndSession, client}, true
+			return Browser{found.Issuer, issuer.Settings.ConsoleClientID, found.Authorization, found.Token, client}, true
 		}
 	}
 	return Browser{}, false

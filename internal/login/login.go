@@ -241,12 +241,10 @@ func (service *Service) Recall(user string, roles []string) (*access.Identity, e
 type Counts struct {
 	// Accepted, Refused and Busy count the logins by their outcome.
 	Accepted, Refused, Busy uint64
-	// Waiting logins are held back or in line for a check.
-	Waiting int
-	Users   int
+	Users                   int
 }
 
 // Counts returns the numbers as they are now.
 func (service *Service) Counts() Counts {
-	return Counts{service.accepted.Load(), service.refused.Load(), service.busy.Load(), service.pool.waiting(), service.directory.Load().users}
+	return Counts{service.accepted.Load(), service.refused.Load(), service.busy.Load(), service.directory.Load().users}
 }

@@ -169,16 +169,6 @@ func (p *pool) take() (queued, *lane, error) {
 	}
 }
 
-func (p *pool) waiting() int {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	count := len(p.delayed)
-	for index := range p.lanes {
-		count += len(p.lanes[index].tasks)
-	}
-	return count
-}
-
 // QueuedQuick counts the logins that await a cheap check, as those of a fleet do.
 func (service *Service) QueuedQuick() int {
 	service.pool.mutex.Lock()

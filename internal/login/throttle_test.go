@@ -182,7 +182,7 @@ func TestTheThrottleForgets(t *testing.T) {
 func TestPoolIsBoundedAndFair(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := startPool(1)
-		var done, putOff atomic.Int32
+		var done, slow, putOff atomic.Int32
 		costing := func(cost time.Duration, finished *atomic.Int32) task {
 			return func(err error) {
 				if err != nil {
@@ -194,7 +194,7 @@ func TestPoolIsBoundedAndFair(t *testing.T) {
 			}
 		}
 		for range maxQueued + 10 {
-			p.submit(suspectLane, costing(20*time.Millisecond, new(atomic.Int32)))
+			p.submit(suspectLane, costing(20*time.Millisecond, &slow))
 		}
 		if putOff.Load() < 9 {
 			t.Errorf("%d were put off", putOff.Load())
@@ -209,8 +209,8 @@ func TestPoolIsBoundedAndFair(t *testing.T) {
 		}
 		p.after(time.Hour, costing(0, &done))
 		p.close()
-		if p.waiting() != 0 {
-			t.Errorf("%d still wait", p.waiting())
+		if answered, want := done.Load()+slow.Load()+putOff.Load(), int32(maxQueued+10+2000+1); answered != want {
+			t.Errorf("%d of %d were answered", answered, want)
 		}
 	})
 }

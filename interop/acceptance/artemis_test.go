@@ -5,13 +5,10 @@ package acceptance
 import (
 	"encoding/xml"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/trivium-mq/trivium/internal/brokerxml"
 	"github.com/trivium-mq/trivium/interop/drivers"
@@ -23,9 +20,7 @@ func artemisHome(t *testing.T) string {
 	if found == nil {
 		t.Fatal("there is no Artemis distribution in build; run make acceptance")
 	}
-	home, err := filepath.Abs(filepath.Dir(filepath.Dir(found[len(found)-1])))
-	check(t, err)
-	return home
+	return absolute(t, filepath.Dir(filepath.Dir(found[len(found)-1])))
 }
 
 func TestAnInstanceFromArtemisCreateStarts(t *testing.T) {
@@ -44,22 +39,7 @@ func TestAnInstanceFromArtemisCreateStarts(t *testing.T) {
 	}
 	check(t, os.WriteFile(name, ports.ReplaceAll(generated, []byte("${1}0")), 0o600))
 
-	started := &broker{logFile: filepath.Join(instance, "log/trivium.log")}
-	log, err := os.Create(started.logFile)
-	check(t, err)
-	defer log.Close()
-	process := exec.Command(filepath.Join(root, "build/trivium"), "run", "--config", name, "--admin", "off")
-	process.Stdout, process.Stderr = log, log
-	check(t, process.Start())
-	defer func() {
-		defer time.AfterFunc(patience, func() { _ = process.Process.Kill() }).Stop()
-		_ = process.Process.Signal(syscall.SIGTERM) // Wait reports a broker that had ended already.
-		if err := process.Wait(); err != nil || t.Failed() {
-			t.Errorf("the broker ended with %v, and its log is:\n%s", err, started.log(t))
-		}
-	}()
-	started.awaitLog(t, "Trivium is ready")
-	started.urls = map[string]string{"tcp": regexp.MustCompile(`(?m)^AMQP.* (tcp://127\.0\.0\.1:\d+)`).FindStringSubmatch(started.log(t))[1]}
+	started := serve(t, t.TempDir(), builtBinary(t), "--config", name, "--admin", "off")
 
 	jms := startDriver(t, "qpid-jms")
 	for _, login := range []drivers.Login{{User: "ada", Password: "babbage"}, {}} {

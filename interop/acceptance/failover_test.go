@@ -70,7 +70,7 @@ func failOver(t *testing.T, store func() string) {
 		}
 	}
 	awaitProgress("to the primary")
-	primary.kill()
+	primary.process.Kill()
 	backup.awaitReadiness(http.StatusOK)
 	awaitProgress("to the backup")
 	primary.start()
@@ -99,55 +99,27 @@ func awaitCondition(t *testing.T, what string, condition func() bool) {
 
 // pairMember is one broker of a pair, which can be killed and started again.
 type pairMember struct {
-	t                   *testing.T
-	folder, role, admin string
-	process             *exec.Cmd
+	*broker
+	t            *testing.T
+	folder, role string
 }
 
 func newPairMember(t *testing.T, role, address, store string) *pairMember {
 	member := &pairMember{t: t, folder: t.TempDir(), role: role}
 	yaml := fmt.Sprintf("name: the-%s\nha-policy: {role: %s}\nacceptors: [{url: 'tcp://%s'}]\n%s\n", role, role, address, store)
 	check(t, os.WriteFile(filepath.Join(member.folder, "trivium.yaml"), []byte(yaml), 0o600))
-	t.Cleanup(member.kill)
 	return member
-}
-
-func (member *pairMember) log() []byte {
-	content, _ := os.ReadFile(filepath.Join(member.folder, "log"))
-	return content
 }
 
 func (member *pairMember) start() {
 	t := member.t
-	log, err := os.Create(filepath.Join(member.folder, "log"))
-	check(t, err)
-	defer log.Close()
-	member.process = exec.Command(filepath.Join(root, "build/trivium"), "run", "--config", filepath.Join(member.folder, "trivium.yaml"), "--admin", "127.0.0.1:0")
-	member.process.Stdout, member.process.Stderr = log, log
-	check(t, member.process.Start())
-	awaitCondition(t, "the "+member.role+" has printed its admin port", func() bool {
-		found := regexp.MustCompile(`http://(127\.0\.0\.1:\d+)\D`).FindSubmatch(member.log())
-		if found != nil {
-			member.admin = string(found[1])
-		}
-		return found != nil
-	})
-}
-
-func (member *pairMember) kill() {
-	if member.process == nil {
-		return
-	}
-	_ = member.process.Process.Kill()
-	_ = member.process.Wait() // It reports the signal.
-	member.process = nil
-	if member.t.Failed() {
-		member.t.Logf("the %s's log:\n%s", member.role, member.log())
-	}
+	member.broker = launch(t, member.folder, builtBinary(t), "run", "--config", "trivium.yaml", "--admin", "127.0.0.1:0")
+	member.awaitLog(t, "Console  ")
+	member.urls = member.process.URLs()
 }
 
 func (member *pairMember) get(path string) int {
-	response, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + member.admin + path)
+	response, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Get(member.urls["http"] + path)
 	check(member.t, err)
 	defer response.Body.Close()
 	return response.StatusCode
@@ -160,7 +132,7 @@ func (member *pairMember) awaitReadiness(status int) {
 
 // status is what `trivium cluster status` prints, whatever it exits with.
 func (member *pairMember) status() string {
-	output, _ := exec.Command(filepath.Join(root, "build/trivium"), "cluster", "status", "--admin", member.admin).CombinedOutput()
+	output, _ := exec.Command(builtBinary(member.t), "cluster", "status", "--admin", member.urls["http"]).CombinedOutput()
 	return string(output)
 }
 

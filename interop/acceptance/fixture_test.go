@@ -7,10 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -18,6 +16,7 @@ import (
 
 	"github.com/trivium-mq/trivium/interop/drivers"
 	"github.com/trivium-mq/trivium/interop/matrix"
+	"github.com/trivium-mq/trivium/interop/process"
 )
 
 const (
@@ -25,14 +24,49 @@ const (
 	patience = time.Minute
 )
 
-// broker is the built binary, running.
+// broker is a server that runs until its test ends.
 type broker struct {
+	process *process.Process
 	// urls has the first bound URL of each scheme.
-	urls    map[string]string
-	logFile string
+	urls map[string]string
 }
 
-// startBroker runs the binary with the YAML as its file. Unless that has acceptors, it gets a plain one.
+func absolute(t *testing.T, path string) string {
+	path, err := filepath.Abs(path)
+	check(t, err)
+	return path
+}
+
+func builtBinary(t *testing.T) string { return absolute(t, filepath.Join(root, "build/trivium")) }
+
+// launch starts a program in a folder. The test's end kills it, and shows its output after a failure.
+func launch(t *testing.T, folder, program string, arguments ...string) *broker {
+	t.Helper()
+	started, err := process.Start(folder, program, arguments...)
+	check(t, err)
+	t.Cleanup(func() {
+		if started.Kill(); t.Failed() {
+			t.Logf("the output of %s %q:\n%s", program, arguments, started.Log())
+		}
+	})
+	return &broker{process: started}
+}
+
+// serve returns a Trivium that is ready, and that must stop cleanly at the test's end.
+func serve(t *testing.T, folder, binary string, flags ...string) *broker {
+	t.Helper()
+	started := launch(t, folder, binary, append([]string{"run"}, flags...)...)
+	t.Cleanup(func() {
+		if err := started.process.Stop(); err != nil {
+			t.Errorf("the broker did not stop cleanly: %v", err)
+		}
+	})
+	started.awaitLog(t, process.Ready)
+	started.urls = started.process.URLs()
+	return started
+}
+
+// startBroker runs the built binary with the YAML as its file. Unless that has acceptors, it gets a plain one.
 func startBroker(t *testing.T, yaml string) *broker {
 	t.Helper()
 	folder := t.TempDir()
@@ -40,49 +74,15 @@ func startBroker(t *testing.T, yaml string) *broker {
 		yaml += "\nacceptors: [{url: 'tcp://127.0.0.1:0'}]\n"
 	}
 	check(t, os.WriteFile(filepath.Join(folder, "trivium.yaml"), []byte(yaml), 0o600))
-	started := &broker{urls: map[string]string{}, logFile: filepath.Join(folder, "log")}
-	log, err := os.Create(started.logFile)
-	check(t, err)
-	defer log.Close()
-
-	process := exec.Command(filepath.Join(root, "build/trivium"), "run",
-		"--config", filepath.Join(folder, "trivium.yaml"), "--data", filepath.Join(folder, "data"), "--admin", "off")
-	process.Stdout, process.Stderr = log, log
-	check(t, process.Start())
-	t.Cleanup(func() {
-		defer time.AfterFunc(patience, func() { _ = process.Process.Kill() }).Stop()
-		_ = process.Process.Signal(syscall.SIGTERM) // Wait reports a broker that had ended already.
-		if err := process.Wait(); err != nil {
-			t.Errorf("the broker did not stop cleanly: %v", err)
-		}
-		if t.Failed() {
-			t.Log("the broker's log:\n", started.log(t))
-		}
-	})
-	started.awaitLog(t, "Trivium is ready")
-	for _, match := range slices.Backward(regexp.MustCompile(`(\w+)://127\.0\.0\.1:\d+`).FindAllStringSubmatch(started.log(t), -1)) {
-		started.urls[match[1]] = match[0]
-	}
-	return started
+	return serve(t, folder, builtBinary(t), "--config", "trivium.yaml", "--data", "data", "--admin", "off")
 }
 
-func (broker *broker) log(t *testing.T) string {
-	text, err := os.ReadFile(broker.logFile)
-	check(t, err)
-	return string(text)
-}
+func (broker *broker) log(*testing.T) string { return broker.process.Log() }
 
 // awaitLog waits for one line that has all the parts.
 func (broker *broker) awaitLog(t *testing.T, parts ...string) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		for line := range strings.Lines(broker.log(t)) {
-			if !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) }) {
-				return
-			}
-		}
-	}
-	t.Fatalf("no line of the log has %q", parts)
+	check(t, broker.process.AwaitLine(parts...))
 }
 
 func (broker *broker) port() string {

@@ -5,7 +5,6 @@ package acceptance
 import (
 	"debug/elf"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -14,12 +13,6 @@ import (
 
 	"github.com/goccy/go-yaml"
 )
-
-func absolute(t *testing.T, path string) string {
-	path, err := filepath.Abs(path)
-	check(t, err)
-	return path
-}
 
 func onlyFile(t *testing.T, pattern ...string) string {
 	t.Helper()
@@ -33,24 +26,9 @@ func onlyFile(t *testing.T, pattern ...string) string {
 // passMessage has an installed binary serve from an empty folder, and sends a message from MQTT to its own receive.
 func passMessage(t *testing.T, binary string, flags ...string) {
 	t.Helper()
-	folder := t.TempDir()
-	installed := &broker{logFile: filepath.Join(folder, "log")}
-	log, err := os.Create(installed.logFile)
-	check(t, err)
-	defer log.Close()
-	process := exec.Command(binary, append([]string{"run", "--listen", "tcp://127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", "data"}, flags...)...)
-	process.Dir, process.Stdout, process.Stderr = folder, log, log
-	check(t, process.Start())
-	defer func() {
-		check(t, process.Process.Signal(os.Interrupt))
-		check(t, process.Wait())
-	}()
-	installed.awaitLog(t, "Trivium is ready")
-	port := func(scheme string) string {
-		return regexp.MustCompile(scheme + `://127\.0\.0\.1:(\d+)`).FindStringSubmatch(installed.log(t))[1]
-	}
-	runProgram(t, "mosquitto_pub", "-h", "127.0.0.1", "-p", port("tcp"), "-q", "1", "-t", "$queue/greetings", "-m", "hello")
-	if got := runProgram(t, binary, "receive", "greetings", "--admin", "127.0.0.1:"+port("http")); got != "hello" {
+	installed := serve(t, t.TempDir(), binary, append([]string{"--listen", "tcp://127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", "data"}, flags...)...)
+	runProgram(t, "mosquitto_pub", "-h", "127.0.0.1", "-p", installed.port(), "-q", "1", "-t", "$queue/greetings", "-m", "hello")
+	if got := runProgram(t, binary, "receive", "greetings", "--admin", installed.urls["http"]); got != "hello" {
 		t.Errorf("received %q", got)
 	}
 }

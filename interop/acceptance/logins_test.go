@@ -18,7 +18,7 @@ import (
 )
 
 func TestUsersTokensAndRenewalOnTheBinary(t *testing.T) {
-	folder, binary := t.TempDir(), filepath.Join(root, "build/trivium")
+	folder, binary := t.TempDir(), builtBinary(t)
 	users := filepath.Join(folder, "users.json")
 	addUser := func(name string) string {
 		password, err := exec.CommandContext(within(t), binary, "user", "add", name, "--generate", "--role", "apps", "--users-file", users).Output()
@@ -79,7 +79,7 @@ security-settings: [{match: '#', send: [apps], consume: [apps], createAddress: [
 	send("without bob")
 	expect(t, staying, "without bob")
 	for _, secret := range []string{alice, bob, token} {
-		if strings.Contains(broker.log(t), secret) {
+		if strings.Contains(broker.process.Log(), secret) {
 			t.Error("a secret is in the log")
 		}
 	}
@@ -89,7 +89,7 @@ func TestNoLoginsNoNetwork(t *testing.T) {
 	// A port behind a balancer faces the network, and lets this test stay on loopback even if it fails.
 	file := filepath.Join(t.TempDir(), "trivium.yaml")
 	check(t, os.WriteFile(file, []byte("acceptors: [{url: 'tcp://127.0.0.1:0', proxy-protocol-enabled: true}]"), 0o600))
-	output, err := exec.CommandContext(within(t), filepath.Join(root, "build/trivium"), "run", "--config", file, "--data", t.TempDir(), "--admin", "off").CombinedOutput()
+	output, err := exec.CommandContext(within(t), builtBinary(t), "run", "--config", file, "--data", t.TempDir(), "--admin", "off").CombinedOutput()
 	if err == nil || !strings.Contains(string(output), "trivium user add") || !strings.Contains(string(output), "--allow-anonymous") {
 		t.Errorf("got %v and %s", err, output)
 	}

@@ -1,7 +1,6 @@
 package crash
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"flag"
@@ -10,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,6 +16,7 @@ import (
 	"time"
 
 	"github.com/trivium-mq/trivium/internal/perf/wire"
+	"github.com/trivium-mq/trivium/interop/process"
 )
 
 var (
@@ -133,35 +132,18 @@ func loadAndKill(l life, clients map[string]client, steps int64, kill func()) {
 func start(t *testing.T, binary string) (l life, kill func()) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
 	l = life{T: t, ctx: ctx}
-	command := exec.CommandContext(ctx, binary, "run", "--config", "trivium.yaml", "--data", "data", "--listen", "tcp://127.0.0.1:0", "--admin", "off")
-	var log bytes.Buffer
-	command.Dir, command.Stderr = filepath.Dir(binary), &log
-	output, err := command.StdoutPipe()
+	broker, err := process.Start(filepath.Dir(binary), binary, "run", "--config", "trivium.yaml", "--data", "data", "--listen", "tcp://127.0.0.1:0", "--admin", "off")
 	l.must(err)
-	l.must(command.Start())
-	kill = sync.OnceFunc(func() {
-		_ = command.Process.Kill()
-		_ = command.Wait()
-	})
 	t.Cleanup(func() {
-		kill()
-		cancel()
-		if t.Failed() && log.Len() > 0 {
-			t.Logf("the log of the broker at %s:\n%s", l.address, log.Bytes())
+		if broker.Kill(); t.Failed() {
+			t.Log("the broker's log:\n", broker.Log())
 		}
 	})
-	bound := regexp.MustCompile(`tcp://(127\.0\.0\.1:\d+)`)
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if found := bound.FindStringSubmatch(lines.Text()); found != nil {
-			l.address = found[1]
-		}
-		if strings.HasPrefix(lines.Text(), "Trivium is ready") {
-			return l, kill
-		}
-	}
-	t.Fatal("the broker did not start")
-	return l, kill
+	l.must(broker.AwaitLine(process.Ready))
+	l.address = strings.TrimPrefix(broker.URLs()["tcp"], "tcp://")
+	return l, broker.Kill
 }
 
 // contents returns the bodies in a queue, up to a last one that it sends itself.

@@ -1,22 +1,21 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/trivium-mq/trivium/core/report"
+	"github.com/trivium-mq/trivium/interop/process"
 )
 
 // Memory is small so that backlogs page, and scans are frequent so that unused queues go soon.
@@ -29,7 +28,7 @@ logging: {level: error}
 `
 
 type broker struct {
-	process                *exec.Cmd
+	process                *process.Process
 	folder, address, admin string
 }
 
@@ -38,39 +37,28 @@ func startBroker(binary string) (*broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := filepath.Join(folder, "trivium.yaml")
-	if err := os.WriteFile(file, []byte(configuration), 0o600); err != nil {
-		return nil, err
+	started := &broker{folder: folder}
+	if binary, err = filepath.Abs(binary); err == nil {
+		err = os.WriteFile(filepath.Join(folder, "trivium.yaml"), []byte(configuration), 0o600)
 	}
-	started := &broker{folder: folder, process: exec.Command(binary, "run", "--config", file, "--data", filepath.Join(folder, "data"))}
-	started.process.Stderr = os.Stderr
-	output, err := started.process.StdoutPipe()
 	if err == nil {
-		err = started.process.Start()
+		started.process, err = process.Start(folder, binary, "run", "--config", "trivium.yaml")
 	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, os.RemoveAll(folder))
 	}
-	bound := regexp.MustCompile(`(tcp|http)://([\d.:]+)`)
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		switch found := bound.FindStringSubmatch(lines.Text()); {
-		case strings.HasPrefix(lines.Text(), "Trivium is ready"):
-			return started, nil
-		case found == nil:
-		case found[1] == "tcp":
-			started.address = found[2]
-		default:
-			started.admin = found[0]
-		}
+	if err := started.process.AwaitLine(process.Ready); err != nil {
+		return nil, errors.Join(err, started.stop())
 	}
-	return nil, fmt.Errorf("the broker did not start: %w", started.process.Wait())
+	urls := started.process.URLs()
+	started.address, started.admin = strings.TrimPrefix(urls["tcp"], "tcp://"), urls["http"]
+	return started, nil
 }
 
 func (b *broker) stop() error {
-	defer os.RemoveAll(b.folder)
-	// Wait reports a broker that had ended already.
-	_ = b.process.Process.Signal(os.Interrupt)
-	return b.process.Wait()
+	err := b.process.Stop()
+	fmt.Fprint(os.Stderr, "\nThe broker's output:\n", b.process.Log())
+	return errors.Join(err, os.RemoveAll(b.folder))
 }
 
 func (b *broker) call(ctx context.Context, method, path string) ([]byte, error) {

@@ -109,9 +109,3 @@ func (issuer *Issuer) serveToken(response http.ResponseWriter, request *http.Req
 		"id_token": issuer.Sign(identity), "refresh_token": issuer.offer(grant{name: granted.name}),
 	})
 }
-
-func serveLogout(response http.ResponseWriter, request *http.Request) {
-	if back := request.FormValue("post_logout_redirect_uri"); back != "" {
-		http.Redirect(response, request, back, http.StatusFound)
-	}
-}

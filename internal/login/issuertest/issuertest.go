@@ -62,7 +62,6 @@ func Start(t testing.TB) *Issuer {
 	routes.HandleFunc("GET "+realmPath+protocolPath+"/certs", issuer.serveKeys)
 	routes.HandleFunc(realmPath+protocolPath+"/auth", issuer.serveAuthorization)
 	routes.HandleFunc("POST "+realmPath+protocolPath+"/token", issuer.serveToken)
-	routes.HandleFunc("GET "+realmPath+protocolPath+"/logout", serveLogout)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		issuer.mutex.Lock()
 		down := issuer.down
@@ -167,7 +166,7 @@ func (issuer *Issuer) serveDiscovery(response http.ResponseWriter, _ *http.Reque
 	base := issuer.URL + protocolPath
 	answer(response, http.StatusOK, Claims{
 		"issuer": issuer.URL, "jwks_uri": base + "/certs", "authorization_endpoint": base + "/auth",
-		"token_endpoint": base + "/token", "end_session_endpoint": base + "/logout",
+		"token_endpoint": base + "/token",
 		"id_token_signing_alg_values_supported": []string{"RS256"}, "code_challenge_methods_supported": []string{"S256"},
 	})
 }

@@ -39,7 +39,6 @@ type Endpoints struct {
 	Keys          string `json:"jwks_uri"`
 	Authorization string `json:"authorization_endpoint"`
 	Token         string `json:"token_endpoint"`
-	EndSession    string `json:"end_session_endpoint"`
 }
 
 // published is the last that the issuer said. It stays through any outage.

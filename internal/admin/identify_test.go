@@ -1,0 +1,18 @@
+package admin
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net/http"
+	"testing"
+	"time"
+)
+
+func TestAKeptConnectionDoesNotOutliveItsCertificate(t *testing.T) {
+	chain := []*x509.Certificate{{NotAfter: time.Now().Add(-time.Second)}}
+	c := &call{request: &http.Request{TLS: &tls.ConnectionState{VerifiedChains: [][]*x509.Certificate{chain}}}}
+	if _, err := c.authenticate("", ""); !errors.Is(err, errUnauthorized) {
+		t.Errorf("got %v", err)
+	}
+}
