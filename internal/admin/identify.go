@@ -30,7 +30,7 @@ func (c *call) identify() (err error) {
 	}
 	c.identity, err = c.authenticate(user, password)
 	if authorization == "" && errors.Is(err, access.ErrRefused) {
-		return fmt.Errorf("%w: give a user and a password, or a token", errUnauthorized)
+		return fmt.Errorf("%w; give a user and a password, or a token", errUnauthorized)
 	}
 	return err
 }

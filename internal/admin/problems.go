@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	errUnauthorized = errors.New("log in")
+	errUnauthorized = errors.New("not logged in")
 	errMethod       = errors.New("wrong method")
 	errBusy         = errors.New("busy")
 	errUnavailable  = errors.New("unavailable")

@@ -76,7 +76,7 @@ func Read(name string, content []byte, environment func(string) (string, bool)) 
 		return nil, errors.Join(r.errors...)
 	}
 	if r.idle != nil {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("%s: these have no effect, and trivium config check says what that changes: %s", name, strings.Join(r.idle, ", ")))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%s: these have no effect: %s", name, strings.Join(r.idle, ", ")))
 	}
 	r.warnOfArtemisData()
 	r.Differences = append(r.Differences, r.standingDifferences()...)

@@ -57,7 +57,9 @@ func Open(given settings.TLS, log *slog.Logger) (*Source, error) {
 	source.pair.Store(pair)
 	source.trust.Store(trusted)
 	source.warnOfExpired()
-	pairFiles.Start(source.reloadPair)
+	if pair != nil {
+		pairFiles.Start(source.reloadPair)
+	}
 	trustFiles.Start(source.reloadTrust)
 	return source, nil
 }

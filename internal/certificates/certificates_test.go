@@ -225,6 +225,17 @@ func TestClientVerifiesTheServer(t *testing.T) {
 	})
 }
 
+func TestAPasswordWithoutAStoreMayChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := newVolume(t, map[string][]byte{"password": []byte("old")})
+		source := v.open(settings.TLS{KeyStorePassword: settings.Secret{File: v.path("password")}})
+		v.files["password"] = []byte("new")
+		if v.swap(); len(source.Expiries()) != 0 {
+			t.Errorf("it has %v", source.Expiries())
+		}
+	})
+}
+
 func TestKeyStores(t *testing.T) {
 	for _, kind := range []string{"p12", "jks"} {
 		secret := settings.Secret{Value: "changeit"}

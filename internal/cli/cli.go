@@ -54,9 +54,12 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "trivium",
 		Short:         "A message broker for AMQP 1.0, MQTT and STOMP",
+		Version:       fmt.Sprintf("%s (%s, %s/%s)", assembly.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.Flags().Bool("version", false, "print the version")
+	root.SetVersionTemplate("trivium {{.Version}}\n")
 	root.AddCommand(runCommand(), whyCommand(), queueCommand(), sendCommand(), receiveCommand(), checkCommand())
 	root.AddCommand(clusterCommand(), dataCommand(), configCommand(), userCommand(), versionCommand(), perfCommand())
 	return root
@@ -123,7 +126,7 @@ func versionCommand() *cobra.Command {
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) {
-			newPrinter(command).line("trivium %s (%s, %s/%s)", assembly.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			newPrinter(command).line("trivium %s", command.Root().Version)
 		},
 	}
 }

@@ -97,6 +97,7 @@ func TestFailuresAreOneLine(t *testing.T) {
 		`"stroe" is not known`:              command(t, "", append(run, "--log-level", "stroe=debug")...),
 		`unknown command "stats"`:           command(t, "", "queue", "stats"),
 		"Did you mean this? queue":          command(t, "", "queu"),
+		"name a file with --config":         command(t, "", append(run, "broker.xml")...),
 		"QUEUE is missing":                  command(t, "", "why"),
 		"see trivium run --help":            command(t, "", append(run, "--port", "7000")...),
 	} {
@@ -111,9 +112,22 @@ func TestFailuresAreOneLine(t *testing.T) {
 	}
 }
 
+func TestAPortInUseHasARemedy(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer taken.Close()
+	for _, flags := range [][]string{
+		{"--admin", taken.Addr().String(), "--listen", "tcp://127.0.0.1:0"}, {"--admin", "off", "--listen", "tcp://" + taken.Addr().String()},
+	} {
+		if output, _ := command(t, "", append([]string{"run"}, flags...)...).CombinedOutput(); !bytes.Contains(output, []byte("in use; stop the program")) {
+			t.Errorf("%s gave %q", flags, output)
+		}
+	}
+}
+
 func TestVersion(t *testing.T) {
-	if output, err := command(t, "", "version").Output(); err != nil || !bytes.HasPrefix(output, []byte("trivium ")) {
-		t.Errorf("got %q (%v)", output, err)
+	for _, argument := range []string{"version", "--version"} {
+		shell{t: t}.expect(0, `^trivium \S+ \(go.*\)\n$`, argument)
 	}
 }
 

@@ -75,7 +75,9 @@ func (p *problem) asError() error {
 	err := errors.New(p.Message)
 	switch p.Code {
 	case "unauthorized":
-		return withStatus(exitRefused, fmt.Errorf("%w; log in with --user and a password, or with --token-file", err))
+		// For a missing login the API has a remedy of its own, which names no flags.
+		reason, _, _ := strings.Cut(p.Message, "; ")
+		return withStatus(exitRefused, fmt.Errorf("%s; log in with --user and a password, or with --token-file", reason))
 	case "forbidden":
 		return withStatus(exitRefused, err)
 	case "not-found":

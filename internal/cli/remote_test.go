@@ -237,7 +237,7 @@ func TestLoginsAndTLS(t *testing.T) {
 	sh.expect(exitUnreachable, `speaks HTTPS|broke off`, "check")
 	t.Setenv("TRIVIUM_CA_FILE", ca)
 	sh.run("check", "--health-only")
-	sh.expect(exitRefused, `log in with --user`, "queue", "stat")
+	sh.expect(exitRefused, `^trivium: not logged in; log in with --user`, "queue", "stat")
 	sh.expect(exitRefused, `log in with --user`, "queue", "stat", "--token", "none")
 	sh.expect(exitUsage, `has no password`, "queue", "stat", "--user", "ada")
 	sh.run("queue", "create", "a", "--certificate-file", save(t, operator.CertificatePEM), "--key-file", save(t, operator.KeyPEM))

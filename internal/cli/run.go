@@ -45,7 +45,12 @@ func runCommand() *cobra.Command {
 With no flags it serves on 127.0.0.1 only: 61616 (any protocol), 5672 (AMQP),
 61613 (STOMP), 1883 (MQTT) and 8161 (admin). Flags win over the file.
 SIGHUP reads the file again, for its address and security settings and its log levels.`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, arguments []string) error {
+			if len(arguments) > 0 {
+				return errors.New("run takes no argument; name a file with --config FILE")
+			}
+			return nil
+		},
 		RunE: func(command *cobra.Command, _ []string) error { return serve(command, flags) },
 	}
 	command.Flags().StringVar(&flags.config, "config", "", "read the settings from `FILE`: YAML, or an Artemis broker.xml")

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"reflect"
@@ -52,6 +54,9 @@ func serve(command *cobra.Command, flags runFlags) error {
 
 	config.Logger = broker.log.Logger
 	if broker.server, err = trivium.Start(config); err != nil {
+		if errors.Is(err, syscall.EADDRINUSE) {
+			err = fmt.Errorf("%w; stop the program that has the port, such as Artemis or another Trivium, or choose others with --listen and --admin", err)
+		}
 		return broker.ended(file.Locate(err))
 	}
 	out, standby := newPrinter(command), broker.server.Standby()

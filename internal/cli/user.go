@@ -91,6 +91,9 @@ func (place *userPlace) listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if file, err := loadConfig(place.config, ""); err == nil && file.Config.Logins.UsersProperties != "" {
+				command.PrintErrf("The users of %s log in too, and are not listed.\n", file.Config.Logins.UsersProperties)
+			}
 			users, err := userfile.Read(path)
 			if errors.Is(err, fs.ErrNotExist) {
 				command.PrintErrf("There is no %s yet; `trivium user add` makes it.\n", path)

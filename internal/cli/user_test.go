@@ -111,3 +111,7 @@ func TestUserImport(t *testing.T) {
 	desk.do("", "import", desk.file("fleet.CSV", fleet.String()))
 	desk.expect("pump-7", "secret-7", "pbkdf2-sha256", "pumps")
 }
+
+func TestUserListMentionsArtemisUsers(t *testing.T) {
+	shell{t: t}.expect(0, `The users of \S+users.properties log in too`, "user", "list", "--config", artemisInstance)
+}

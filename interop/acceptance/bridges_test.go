@@ -6,12 +6,10 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core/message"
@@ -32,25 +30,9 @@ func startArtemis(t *testing.T) (program, url string) {
 	check(t, err)
 	check(t, os.WriteFile(name, bytes.Replace(generated, []byte("<max-disk-usage>90<"), []byte("<max-disk-usage>100<"), 1), 0o600))
 
-	started := &broker{logFile: filepath.Join(instance, "output")}
-	log, err := os.Create(started.logFile)
-	check(t, err)
-	defer log.Close()
 	program = filepath.Join(instance, "bin/artemis")
-	process := exec.Command(program, "run")
-	process.Stdout, process.Stderr = log, log
-	check(t, process.Start())
-	t.Cleanup(func() {
-		_ = process.Process.Kill()
-		if _ = process.Wait(); t.Failed() {
-			t.Log("Artemis's log:\n", started.log(t))
-		}
-	})
-	// AMQ221007 is "Server is now active", which a busy machine is slow to reach.
-	for deadline := time.Now().Add(4 * patience); !strings.Contains(started.log(t), "AMQ221007") && time.Now().Before(deadline); {
-		time.Sleep(100 * time.Millisecond)
-	}
-	started.awaitLog(t, "AMQ221007")
+	// AMQ221007 is "Server is now active".
+	launch(t, instance, program, "run").awaitLog(t, "AMQ221007")
 	return program, "tcp://" + address
 }
 

@@ -77,8 +77,6 @@ func startBroker(t *testing.T, yaml string) *broker {
 	return serve(t, folder, builtBinary(t), "--config", "trivium.yaml", "--data", "data", "--admin", "off")
 }
 
-func (broker *broker) log(*testing.T) string { return broker.process.Log() }
-
 // awaitLog waits for one line that has all the parts.
 func (broker *broker) awaitLog(t *testing.T, parts ...string) {
 	t.Helper()

@@ -39,7 +39,7 @@ func moveToMirrorAndBack(t *testing.T, behind bool) {
 	north.send(sent[100:200]...)
 	awaitCondition(t, "north has no backlog", north.caughtUp)
 	if behind {
-		south.kill()
+		south.process.Kill()
 	}
 	north.takeThrough(sent[69])
 	north.send(sent[200:]...)
@@ -47,7 +47,7 @@ func moveToMirrorAndBack(t *testing.T, behind bool) {
 	if lag := north.metric("link_lag_seconds"); behind && (backlog != 120 || lag <= 0) {
 		t.Fatalf("100 sends and 20 acks behind, the backlog is %v and the lag %v s", backlog, lag)
 	}
-	if north.kill(); behind {
+	if north.process.Kill(); behind {
 		south.open()
 	}
 
@@ -91,7 +91,6 @@ acceptors: [{url: 'tcp://%s'}]
 connectors: [{name: other, url: 'tcp://%s'}]
 mirrors: [{name: away, static-connectors: [other], retry-interval: 20ms, max-retry-interval: 100ms, connection-ttl: 10m}]
 `, filepath.Join(site.folder, "data"), address, other), 0o600))
-	t.Cleanup(site.kill)
 	return site
 }
 
@@ -127,7 +126,7 @@ func (site *mirrorSite) takeThrough(last string) (before []string) {
 // metrics reads several from one scrape. Of a queue's metrics, it takes those of the mirrored one.
 func (site *mirrorSite) metrics(names ...string) (values []float64) {
 	t := site.t
-	response, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + site.admin + "/metrics")
+	response, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Get(site.urls["http"] + "/metrics")
 	check(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)

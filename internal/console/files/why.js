@@ -9,7 +9,8 @@ const headings = {
   'no-consumer': 'No consumer', 'no-credit': 'No credit', 'not-reading': 'Consumer not reading', unacked: 'Not acked',
   'no-selector-match': 'No selector matches', 'group-stalled': 'Group stalled', scheduled: 'Scheduled', 'redelivery-loop': 'Redelivery loop',
   'clock-skew': 'Clock is off', paused: 'Paused', 'blocked-memory': 'Memory is full', 'blocked-disk': 'Disk is full',
-  'other-routing-type': 'Other routing type', 'dead-letters': 'Dead letters', unreadable: 'Disk cannot be read', link: 'Link is down',
+  'other-routing-type': 'Other routing type', 'dead-letters': 'Dead letters', unreadable: 'Disk cannot be read', 'database-away': 'Database is away',
+  link: 'Link is down',
 };
 const curedByClosing = ['unacked', 'not-reading', 'group-stalled'];
 

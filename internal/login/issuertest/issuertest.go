@@ -166,7 +166,7 @@ func (issuer *Issuer) serveDiscovery(response http.ResponseWriter, _ *http.Reque
 	base := issuer.URL + protocolPath
 	answer(response, http.StatusOK, Claims{
 		"issuer": issuer.URL, "jwks_uri": base + "/certs", "authorization_endpoint": base + "/auth",
-		"token_endpoint": base + "/token",
+		"token_endpoint":                        base + "/token",
 		"id_token_signing_alg_values_supported": []string{"RS256"}, "code_challenge_methods_supported": []string{"S256"},
 	})
 }

@@ -1,7 +1,6 @@
 package userfile
 
 import (
-	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
@@ -88,6 +87,6 @@ func parseProperties(content []byte) (*properties.Properties, error) {
 	if utf8.Valid(content) {
 		loader.Encoding = properties.UTF8
 	}
-	// The loader continues no line that ends in CRLF, and needs an end to a last line that has only a key.
-	return loader.LoadBytes(append(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), '\n'))
+	// The loader needs an end to a last line that has only a key.
+	return loader.LoadBytes(append(content, '\n'))
 }

@@ -87,7 +87,8 @@ func parseHeading(record []string) ([]string, error) {
 	var columns []string
 	for index, heading := range record {
 		column := columnName(heading)
-		if column == "" || slices.Contains(columns, column) {
+		// A spreadsheet may save empty columns too.
+		if strings.TrimSpace(heading) != "" && (column == "" || slices.Contains(columns, column)) {
 			return nil, fmt.Errorf("column %d has an unknown or repeated heading; use name, password, roles and certificate", index+1)
 		}
 		columns = append(columns, column)
@@ -101,6 +102,10 @@ func parseRecord(columns, record []string) (user User, err error) {
 	}
 	for index, field := range record {
 		switch trimmed := strings.TrimSpace(field); columns[index] {
+		case "":
+			if trimmed != "" {
+				return user, fmt.Errorf("column %d has a value and no heading", index+1)
+			}
 		case "name":
 			user.Name = trimmed
 		case "password":
@@ -114,7 +119,7 @@ func parseRecord(columns, record []string) (user User, err error) {
 		}
 	}
 	if user.Plain == "" && user.Certificates == nil {
-		return user, errors.New("it has neither a password nor a certificate")
+		return user, errors.New("it has neither a password nor a certificate; the columns are name, password, roles and certificate, parted by commas or semicolons")
 	}
 	return user, user.Check()
 }

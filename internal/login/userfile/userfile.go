@@ -45,6 +45,8 @@ type User struct {
 // Read returns the users in a users file.
 func Read(path string) ([]User, error) { return readWith(path, parse) }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 func readWith[Result any](path string, parse func([]byte) (Result, error)) (result Result, err error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
@@ -53,7 +55,7 @@ func readWith[Result any](path string, parse func([]byte) (Result, error)) (resu
 	if bytes.HasPrefix(content, []byte("\xff\xfe")) || bytes.HasPrefix(content, []byte("\xfe\xff")) {
 		return result, fmt.Errorf("%s is in UTF-16; save it as UTF-8", path)
 	}
-	if result, err = parse(bytes.TrimPrefix(content, []byte("\ufeff"))); err != nil {
+	if result, err = parse([]byte(lineEnds.Replace(strings.TrimPrefix(string(content), "\ufeff")))); err != nil {
 		return result, fmt.Errorf("%s: %w", path, err)
 	}
 	return result, nil

@@ -60,6 +60,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{artemis, "dan=p\xe4ss", []User{{Name: "dan", Plain: "päss"}}},
 		{ReadMosquitto, "# note\r\na:" + hash + "\r\n\r\nb:pl:ain", []User{{Name: "a", Password: hash}, {Name: "b", Plain: "pl:ain"}}},
 		{ReadCSV, "\ufeffa,\"x,y\",r s\r\n,,\r\nb, z", []User{{Name: "a", Plain: "x,y", Roles: []string{"r", "s"}}, {Name: "b", Plain: "z"}}},
+		{ReadMosquitto, "a:x\rb:y\r", []User{{Name: "a", Plain: "x"}, {Name: "b", Plain: "y"}}},
+		{ReadCSV, "name,password,,\ra,x,,\r", []User{{Name: "a", Plain: "x"}}},
 		{ReadCSV, "Certificate;Username\nCN=a,O=b;a\n", []User{{Name: "a", Certificates: []string{"CN=a,O=b"}}}},
 	} {
 		if got, err := c.read(saved(t, c.content)); err != nil || !reflect.DeepEqual(got, c.want) {
@@ -84,6 +86,8 @@ func TestErrorsNameTheCauseAndNoPassword(t *testing.T) {
 		{artemis, "a = ENC(hunter2)", "not a hash"},
 		{ReadMosquitto, "a:b\nhunter2", "line 2"},
 		{ReadCSV, "\xff\xfea\x00", "UTF-16"},
+		{ReadCSV, "a\thunter2", "commas or semicolons"},
+		{ReadCSV, "name,\na,hunter2", "no heading"},
 		{ReadCSV, "user,hunter2", "heading"},
 		{ReadCSV, "a,b\nc", "line 2: it has neither"},
 		{ReadCSV, "name,password\na,hunter2,x", "3 fields"},
