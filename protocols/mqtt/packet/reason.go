@@ -29,6 +29,7 @@ const (
 	PacketTooLarge          Reason = 0x95
 	QuotaExceeded           Reason = 0x97
 	AdministrativeAction    Reason = 0x98
+	UseAnotherServer        Reason = 0x9C
 )
 
 // Failed reports whether the code is one of the errors.
