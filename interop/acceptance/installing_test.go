@@ -83,7 +83,7 @@ func TestTheStatefulSetsConfigurationIsValid(t *testing.T) {
 	var configMap struct{ Data map[string]string }
 	check(t, yaml.NewDecoder(manifest).Decode(&configMap))
 
-	folder, binary := t.TempDir(), filepath.Join(root, "build/trivium")
+	folder, binary := t.TempDir(), builtBinary(t)
 	file := filepath.Join(folder, "trivium.yaml")
 	check(t, os.WriteFile(file, []byte(strings.ReplaceAll(configMap.Data["trivium.yaml"], "/etc/trivium/users", folder)), 0o600))
 	runProgram(t, binary, "user", "add", "alice", "--generate", "--users-file", filepath.Join(folder, "users.json"))

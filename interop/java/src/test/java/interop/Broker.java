@@ -2,13 +2,11 @@ package interop;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import java.io.BufferedReader;
 import java.io.IOException;
-import java.net.URI;
+import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 
 /** The built binary, running on a free port. */
 final class Broker implements AutoCloseable {
@@ -35,35 +33,35 @@ final class Broker implements AutoCloseable {
       """;
 
   private final Path directory;
-  private URI url = URI.create("tcp://127.0.0.1:0");
+  private final Socket reservation = new Socket();
+  private final String address;
   private Process process;
 
   Broker(Path directory) throws IOException {
     this.directory = directory;
     Files.writeString(directory.resolve("trivium.yaml"), CONFIGURATION);
+    // On Linux, a socket that is bound and does not listen keeps the port for the broker through a restart.
+    reservation.setReuseAddress(true);
+    reservation.bind(new InetSocketAddress("127.0.0.1", 0));
+    address = "127.0.0.1:" + reservation.getLocalPort();
+    if (!System.getProperty("os.name").equals("Linux")) {
+      reservation.close();
+    }
     start();
   }
 
   String url() {
-    return "amqp://" + url.getAuthority();
+    return "amqp://" + address;
   }
 
   void start() throws IOException {
     Path log = directory.resolve("log");
     process = new ProcessBuilder(System.getProperty("trivium.binary"), "run", "--config", "trivium.yaml",
-        "--data", "data", "--listen", url.toString(), "--admin", "off")
+        "--data", "data", "--listen", "tcp://" + address, "--admin", "off")
         .directory(directory.toFile()).redirectError(log.toFile()).start();
-    BufferedReader output = process.inputReader(UTF_8);
-    for (String line; (line = output.readLine()) != null; ) {
-      Matcher bound = Pattern.compile("tcp://[\\d.]+:\\d+").matcher(line);
-      if (bound.find()) {
-        url = URI.create(bound.group());
-      }
-      if (line.startsWith("Trivium is ready")) {
-        return;
-      }
+    if (process.inputReader(UTF_8).lines().noneMatch(line -> line.startsWith("Trivium is ready"))) {
+      throw new IOException("the broker did not start: " + Files.readString(log));
     }
-    throw new IOException("the broker did not start: " + Files.readString(log));
   }
 
   void kill() {
@@ -71,9 +69,14 @@ final class Broker implements AutoCloseable {
     process.onExit().join();
   }
 
-  @Override
-  public void close() {
+  void stop() {
     process.toHandle().destroy();
     process.onExit().join();
+  }
+
+  @Override
+  public void close() throws IOException {
+    stop();
+    reservation.close();
   }
 }

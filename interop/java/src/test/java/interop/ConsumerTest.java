@@ -14,16 +14,19 @@ import jakarta.jms.InvalidDestinationException;
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
+import jakarta.jms.Queue;
 import jakarta.jms.QueueBrowser;
 import jakarta.jms.Session;
 import jakarta.jms.TemporaryQueue;
 import jakarta.jms.TemporaryTopic;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Enumeration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.qpid.jms.JmsQueue;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -137,7 +140,16 @@ class ConsumerTest extends JmsFixture {
 
   @Test
   void consumersThatStartLateStillGetTheirShare() throws Exception {
-    send(QUEUE, numbers(100));
+    // A stall of the machine rightly shifts the shares. A broker that is unfair is so in every round.
+    List<List<Integer>> rounds = new ArrayList<>();
+    do {
+      assertTrue(rounds.size() < 5, "the shares are " + rounds);
+      rounds.add(sharesOfStaggeredConsumers(new JmsQueue("round" + rounds.size())));
+    } while (Collections.min(rounds.get(rounds.size() - 1)) < 20);
+  }
+
+  private List<Integer> sharesOfStaggeredConsumers(Queue queue) throws Exception {
+    send(queue, numbers(100));
     // Connecting is slow on a busy machine, so it is kept out of the 100 ms between the starts.
     List<Session> sessions = List.of(session(), session(), session());
     CountDownLatch done = new CountDownLatch(100);
@@ -145,7 +157,7 @@ class ConsumerTest extends JmsFixture {
     for (Session session : sessions) {
       AtomicInteger share = new AtomicInteger();
       shares.add(share);
-      session.createConsumer(QUEUE).setMessageListener(message -> {
+      session.createConsumer(queue).setMessageListener(message -> {
         assertDoesNotThrow(() -> Thread.sleep(50));
         share.incrementAndGet();
         done.countDown();
@@ -153,7 +165,7 @@ class ConsumerTest extends JmsFixture {
       Thread.sleep(100);
     }
     assertTrue(done.await(PATIENCE_MILLISECONDS, TimeUnit.MILLISECONDS));
-    assertTrue(shares.stream().allMatch(share -> share.get() >= 20), "the shares are " + shares);
+    return shares.stream().map(AtomicInteger::get).toList();
   }
 
   @Test

@@ -27,7 +27,7 @@ class FailoverTest extends JmsFixture {
     if (crash) {
       broker.kill();
     } else {
-      broker.close();
+      broker.stop();
     }
     broker.start();
     // A persistent send returns only once the connection has been restored.

@@ -42,7 +42,7 @@ abstract class JmsFixture {
   }
 
   @AfterEach
-  void stopBroker() throws JMSException {
+  void stopBroker() throws JMSException, IOException {
     try (Broker stopping = broker) {
       for (Connection connection : connections) {
         connection.close();

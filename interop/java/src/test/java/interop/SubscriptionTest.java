@@ -1,7 +1,5 @@
 package interop;
 
-
-
 import jakarta.jms.Connection;
 import jakarta.jms.MessageConsumer;
 import jakarta.jms.Session;
