@@ -250,7 +250,7 @@ func (c *Client) Close(lost bool) {
 	}
 	c.closed, c.belongings, c.confirming = true, nil, nil
 	c.syncs.Truncate(0)
-	c.logOut()
+	c.LogOut()
 
 	c.lingering.Lock()
 	defer c.lingering.Unlock()

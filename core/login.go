@@ -24,13 +24,19 @@ type login struct {
 	// who is nil before the login and after it was revoked.
 	who    *access.Identity
 	listed bool
-	expiry *time.Timer
+	// predecessor is the id of the connection that this one is about to end, if any.
+	predecessor uint64
+	expiry      *time.Timer
 }
 
 // label is what other goroutines may know of a client.
 type label struct {
 	user, clientID string
 }
+
+// Replace, before the login, says that this connection will end another or else itself.
+// If both are one user's, max-connections lets them overlap.
+func (c *Client) Replace(previous *Client) { c.predecessor = previous.id }
 
 // Login has credentials judged, and calls done in Run. A second one renews the first.
 func (c *Client) Login(credentials access.Credentials, done func(error)) {
@@ -153,11 +159,13 @@ func (b *Broker) NamesUser(chain []*x509.Certificate) bool {
 	return knows && len(chain) > 0 && judge.NamesUser(chain)
 }
 
-func (c *Client) logOut() {
+// LogOut takes a client whose connection has ended off the list, ahead of its Close.
+func (c *Client) LogOut() {
 	if c.expiry != nil {
 		c.expiry.Stop()
 	}
 	if c.listed {
+		c.listed = false
 		c.broker.roster.leave(c)
 	}
 }
@@ -166,7 +174,10 @@ func (all *roster) enter(c *Client, identity *access.Identity) error {
 	limit := c.broker.guard.Load().limitOf(identity).connections
 	all.mutex.Lock()
 	defer all.mutex.Unlock()
-	if count := all.perUser[identity.User]; count >= limit {
+	previous := all.clients[c.predecessor]
+	replaces := previous != nil && previous.label.Load().user == identity.User
+	// Even so, no more connections may be on their way out than may stay.
+	if count := all.perUser[identity.User]; count >= limit && (!replaces || count-limit >= limit) {
 		return fmt.Errorf("%w: the user has %d connections, which is max-connections", ErrLimit, count)
 	}
 	if all.clients == nil {

@@ -58,7 +58,7 @@ func newRemote(b *Broker) *Remote {
 		return nil
 	}
 	r := &Remote{
-		broker: b, log: b.log.With("component", "cluster"), config: b.config.ClusterConnections[0].WithDefaults(),
+		broker: b, log: b.log.With("component", "cluster"), config: settings.ClusterWithDefaults(b.config.ClusterConnections[0]),
 		view: newView(), internal: map[*queue]struct{}{}, departures: make(chan struct{}, 1),
 	}
 	r.routing.Store(new(atomic.Int64))
@@ -165,7 +165,7 @@ func (r *Remote) AwaitKnown(ctx context.Context, node string) error {
 
 // shares reports whether the nodes share an address, or some that a pattern covers.
 func (r *Remote) shares(addressName string) bool {
-	return isTemporaryName(addressName) || r.config.Shares(addressName)
+	return isTemporaryName(addressName) || settings.PrefixesCover(r.config.Address, addressName)
 }
 
 // sharing is nil for an address that is this node's alone.

@@ -14,9 +14,6 @@ import (
 	"github.com/trivium-mq/trivium/core/store"
 )
 
-// QueueStatus describes a queue at one moment.
-type QueueStatus = report.Queue
-
 // MemoryBytes is what counts toward global-max-size now.
 func (b *Broker) MemoryBytes() int64 {
 	return b.flow.memoryBytes.Load()

@@ -26,9 +26,9 @@ type explanation struct {
 	status report.Queue
 	sample *sample
 	// misdirected read the queues of the same address that have the other routing type.
-	misdirected []*Consumer
-	blocked     blockage
-	links       []report.Link
+	misdirected    []*Consumer
+	blocked        blockage
+	links, mirrors []report.Link
 	// deadLetters names a queue of the dead-letter address that has messages.
 	deadLetters string
 	causes      []report.Cause
@@ -59,7 +59,10 @@ func (o Operator) Why(name string) (report.Why, error) {
 	for _, find := range []func(){e.databaseAway, e.unreadable, e.paused, e.linked, e.clockSkew, e.redelivery, e.consumers, e.otherType, e.full, e.scheduled, e.died} {
 		find()
 	}
-	return report.Why{Queue: e.status, Summary: e.summary(), Causes: e.causes}, nil
+	// A mirror holds no message back, so the summary leaves it out.
+	summary := e.summary()
+	e.mirrored()
+	return report.Why{Queue: e.status, Summary: summary, Causes: e.causes}, nil
 }
 
 func explainAddress(a *address, queues []*queue) report.Why {
@@ -100,9 +103,15 @@ func (e *explanation) lookAround() {
 		}
 	}
 	e.blocked = q.broker.flow.blockages()[q.address]
-	e.links = slices.DeleteFunc(q.broker.links(), func(link report.Link) bool {
-		return !slices.Contains(link.Queues, q.Name) && !slices.Contains(link.Addresses, q.Address)
-	})
+	for _, link := range q.broker.links() {
+		switch {
+		case !slices.Contains(link.Queues, q.Name) && !slices.Contains(link.Addresses, q.Address):
+		case link.Kind == "mirror":
+			e.mirrors = append(e.mirrors, link)
+		default:
+			e.links = append(e.links, link)
+		}
+	}
 }
 
 func (e *explanation) add(code string, milliseconds int64, text, remedy string, connections ...report.Connection) {
@@ -184,6 +193,14 @@ func (e *explanation) linked() {
 			e.add("link", since, fmt.Sprintf("The %s link %s to %s passes nothing: %s.", link.Kind, quoted(link.Name), link.Peer, cmp.Or(link.Problem, "it is not connected")),
 				"Check that the other broker runs, can be reached, accepts the link's login and has room. The link goes on by itself.")
 		}
+	}
+}
+
+func (e *explanation) mirrored() {
+	for _, link := range e.mirrors {
+		e.add("link", int64(link.LagSeconds*1000), fmt.Sprintf("The mirror %s to %s lacks this queue's latest changes, which holds no message back: %s.",
+			quoted(link.Name), link.Peer, cmp.Or(link.Problem, "it is not connected")),
+			"Check that the other broker runs, can be reached, accepts the link's login and has room. The mirror catches up by itself.")
 	}
 }
 

@@ -18,18 +18,18 @@ type Admin struct {
 	TLS `yaml:",inline"`
 }
 
-// Enabled reports whether there is an admin port.
-func (admin Admin) Enabled() bool {
+// AdminEnabled reports whether there is an admin port.
+func AdminEnabled(admin Admin) bool {
 	return admin.Listen != "" && !strings.EqualFold(admin.Listen, "off")
 }
 
-// Secure reports whether the port speaks HTTPS.
-func (admin Admin) Secure() bool {
+// AdminSecure reports whether the port speaks HTTPS.
+func AdminSecure(admin Admin) bool {
 	return admin.CertificateFile != "" || admin.KeyStorePath != ""
 }
 
 func (check checker) admin(admin *Admin) {
-	if !admin.Enabled() {
+	if !AdminEnabled(*admin) {
 		return
 	}
 	check.prefix += "admin."
@@ -46,7 +46,7 @@ func (check checker) admin(admin *Admin) {
 		check.that(*limit >= 0, "max-metric-queues", "%d is too small; give a count, or 0 for no series by queue", *limit)
 	}
 	if admin.TLS != (TLS{}) {
-		check.that(admin.Secure(), "certificate-file", "is missing; the port's other TLS settings have no effect without it")
+		check.that(AdminSecure(*admin), "certificate-file", "is missing; the port's other TLS settings have no effect without it")
 		check.that(admin.CertificateFile == "" || admin.KeyFile != "", "key-file", "is missing; certificate-file needs its key, in PEM")
 		check.serverTLS(&admin.TLS, true, "https")
 	}

@@ -42,8 +42,8 @@ type DatabaseStore struct {
 	LockRenewPeriod time.Duration `yaml:"lock-renew-period"`
 }
 
-// WithDefaults returns the settings with every unset field filled.
-func (database DatabaseStore) WithDefaults() DatabaseStore {
+// DatabaseWithDefaults returns the settings with every unset field filled.
+func DatabaseWithDefaults(database DatabaseStore) DatabaseStore {
 	database.Schema = cmp.Or(database.Schema, "trivium")
 	database.LockExpiration = cmp.Or(database.LockExpiration, 20*time.Second)
 	database.LockRenewPeriod = cmp.Or(database.LockRenewPeriod, database.LockExpiration/5)
@@ -71,7 +71,7 @@ func (check checker) availability(config *Config) {
 	check.that(persistent || policy.Role == "", "ha-policy.role", "needs a store to share; remove persistence-enabled: false")
 	if config.DatabaseStore != (DatabaseStore{}) {
 		check.that(persistent, "database-store", "would not be used; remove it, or persistence-enabled: false")
-		check.databaseStore(config.DatabaseStore.WithDefaults())
+		check.databaseStore(DatabaseWithDefaults(config.DatabaseStore))
 	}
 }
 

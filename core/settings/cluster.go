@@ -37,8 +37,8 @@ type ClusterConnection struct {
 	Retry                  `yaml:",inline"`
 }
 
-// WithDefaults fills the unset fields, apart from Retry.
-func (cluster ClusterConnection) WithDefaults() ClusterConnection {
+// ClusterWithDefaults fills the unset fields, apart from Retry.
+func ClusterWithDefaults(cluster ClusterConnection) ClusterConnection {
 	if forward := cluster.ForwardWhenNoConsumers; forward != nil && *forward {
 		cluster.MessageLoadBalancing = Strict
 	} else if forward != nil || cluster.MessageLoadBalancing == "" {
@@ -49,10 +49,11 @@ func (cluster ClusterConnection) WithDefaults() ClusterConnection {
 	return cluster
 }
 
-// Shares reports whether the nodes share an address.
-func (cluster *ClusterConnection) Shares(address string) bool {
+// PrefixesCover reports whether an address is among those of a cluster or a mirror. A prefix
+// that starts with ! excludes, and without any other all the rest is covered.
+func PrefixesCover(prefixes []string, address string) bool {
 	included, limited := false, false
-	for _, prefix := range cluster.Address {
+	for _, prefix := range prefixes {
 		if excluded, excludes := strings.CutPrefix(prefix, "!"); !excludes {
 			included, limited = included || strings.HasPrefix(address, prefix), true
 		} else if strings.HasPrefix(address, excluded) {

@@ -1,5 +1,6 @@
 // Package settings defines the broker's configuration and its defaults. It is a
 // part of the broker and not for import: package trivium has the same types.
+// Their methods would be public too, so functions stand in their place.
 //
 // A zero field means its default. Where zero is a value that someone could
 // want, the field is a pointer.

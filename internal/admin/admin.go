@@ -108,7 +108,7 @@ func (server *Server) listen(log *slog.Logger) (net.Listener, error) {
 	address := net.JoinHostPort(cmp.Or(host, "0.0.0.0"), port)
 	// Browsers share a host's cookies among its ports.
 	server.sessions.cookie = "trivium-session-" + port
-	if !given.Secure() {
+	if !settings.AdminSecure(given) {
 		server.url = "http://" + address
 		return listener, nil
 	}

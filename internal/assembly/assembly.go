@@ -114,7 +114,7 @@ func (broker *Broker) start() (first *service, err error) {
 		}
 	})
 	// Early, so that a long recovery does not look like a dead broker.
-	if config.Admin.Enabled() {
+	if settings.AdminEnabled(config.Admin) {
 		if broker.admin, err = admin.Listen(admin.Options{Config: config, Authenticator: broker.logins, Node: node{broker}}); err != nil {
 			return nil, err
 		}

@@ -21,7 +21,7 @@ func exposure(config *settings.Config) (key, description string) {
 			return key, acceptor.URL + " takes clients from a load balancer"
 		}
 	}
-	if host, _, _ := net.SplitHostPort(config.Admin.Listen); config.Admin.Enabled() && !isLoopback(host) {
+	if host, _, _ := net.SplitHostPort(config.Admin.Listen); settings.AdminEnabled(config.Admin) && !isLoopback(host) {
 		return "admin.listen", config.Admin.Listen + " can be reached from the network"
 	}
 	return "", ""

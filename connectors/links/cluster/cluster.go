@@ -71,7 +71,7 @@ func New(broker *core.Broker) (*Node, error) {
 		return nil, nil //nolint:nilnil // a nil node does nothing
 	}
 	n := &Node{
-		broker: broker, remote: broker.Remote(), config: broker.Config().ClusterConnections[0].WithDefaults(),
+		broker: broker, remote: broker.Remote(), config: settings.ClusterWithDefaults(broker.Config().ClusterConnections[0]),
 		log: broker.Log().With("component", "cluster"), run: uuid.NewString(), state: active,
 		dialsDue: make(chan struct{}, 1), homesDue: make(chan struct{}, 1),
 		members: map[string]*member{}, targets: map[string]*target{}, visitors: map[*visitor]struct{}{},

@@ -51,7 +51,7 @@ func Connect(ctx context.Context, given settings.DatabaseStore, log *slog.Logger
 	config.User = cmp.Or(given.User, config.User)
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "trivium")
-	d := &Database{settings: given.WithDefaults(), config: config, log: log}
+	d := &Database{settings: settings.DatabaseWithDefaults(given), config: config, log: log}
 	d.control = d.newSession()
 	if err := d.control.use(ctx, networkTimeout, d.prepare); err != nil {
 		return nil, fmt.Errorf("cannot use %s: %w", d, err)
