@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"reflect"
 	"regexp"
 	"slices"
@@ -101,5 +102,12 @@ func TestTheDocumentHasTheFields(t *testing.T) {
 		if _, found := parsed.Components.Schemas[string(reference[1])]; !found {
 			t.Errorf("%s leads nowhere", reference[0])
 		}
+	}
+}
+
+func TestTheManualGivesTheDefaultNumberOfQueuesWithSeries(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/admin-api.md")
+	if row := fmt.Sprintf("| `max-metric-queues` | `%d` |", defaultMetricQueues); err != nil || !strings.Contains(string(manual), row) {
+		t.Errorf("the manual lacks the row %s (%v)", row, err)
 	}
 }

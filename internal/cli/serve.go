@@ -25,6 +25,9 @@ const standbyCheckPeriod = 50 * time.Millisecond
 // reloadedKeys are the settings that SIGHUP brings into effect, beside the log's levels.
 var reloadedKeys = []string{"address-settings", "security-settings", "resource-limit-settings"}
 
+// openable gives a port on every interface an address that a browser takes.
+var openable = strings.NewReplacer("//0.0.0.0:", "//127.0.0.1:", "//[::]:", "//[::1]:")
+
 // running is the broker of trivium run.
 type running struct {
 	flags  runFlags
@@ -140,7 +143,7 @@ func (broker *running) announce(out *printer, standby bool) {
 		rows = append(rows, [2]string{cmp.Or(served, "AMQP, MQTT, STOMP"), url})
 	}
 	if url := broker.server.AdminURL(); url != "" {
-		rows = append(rows, [2]string{"Console", url + "/"})
+		rows = append(rows, [2]string{"Console", openable.Replace(url) + "/"})
 	}
 	width := 0
 	for _, row := range rows {

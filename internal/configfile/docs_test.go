@@ -88,3 +88,20 @@ func TestTheManualGivesTheDefaultsOfTheCode(t *testing.T) {
 		}
 	}
 }
+
+func TestThePagesOnClustersAndDatabasesGiveTheDefaultsOfTheCode(t *testing.T) {
+	for page, defaults := range map[string]any{
+		"clusters.md":          settings.ClusterWithDefaults(settings.ClusterConnection{}),
+		"high-availability.md": settings.DatabaseWithDefaults(settings.DatabaseStore{}),
+	} {
+		manual := readPage(t, "../../docs/"+page)
+		for _, key := range schema.Keys(reflect.TypeOf(defaults)) {
+			// The renewal period follows from another setting, and is given in words.
+			if value, _, _ := schema.Field(reflect.ValueOf(defaults), key); !value.IsZero() && key != "lock-renew-period" {
+				if row := "| `" + key + "` | `" + schema.FormatScalar(value, key) + "` |"; !strings.Contains(manual, row) {
+					t.Errorf("%s lacks the row %s", page, row)
+				}
+			}
+		}
+	}
+}

@@ -1,5 +1,5 @@
 // Package issuertest is an OpenID Connect issuer on loopback whose paths, keys
-// and tokens have Keycloak's shape. It is a part of the broker's tests and not for import.
+// and tokens have Keycloak's shape. It is a part of the broker and not for import.
 package issuertest
 
 import (
