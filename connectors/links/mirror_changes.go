@@ -1,12 +1,13 @@
 package links
 
 import (
-	"slices"
+	"cmp"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/store"
 )
 
@@ -231,17 +232,21 @@ func (all *changes) finish(q *changedQueue) {
 	}
 }
 
-// lag locks. The problem is that of one queue, if any has one.
-func (all *changes) lag() (count int64, age time.Duration, problem string) {
+// describe locks, and adds the lag to a link's report. Its queues are those that cannot catch up now.
+func (all *changes) describe(link *report.Link) {
 	all.mutex.Lock()
 	defer all.mutex.Unlock()
-	now := time.Now()
+	now, problem := time.Now(), ""
 	for q := range all.lagging {
-		for _, part := range slices.DeleteFunc([]*work{&q.taken, &q.waiting}, func(part *work) bool { return part.since.IsZero() }) {
-			// A queue that was made or deleted is a change too.
-			count, age = count+max(part.count, 1), max(age, now.Sub(part.since))
+		for _, part := range []*work{&q.taken, &q.waiting} {
+			if !part.since.IsZero() {
+				// A queue that was made or deleted is a change too.
+				link.Backlog, link.LagSeconds = link.Backlog+max(part.count, 1), max(link.LagSeconds, now.Sub(part.since).Seconds())
+			}
 		}
-		problem = max(problem, q.problem)
+		if problem = max(problem, q.problem); q.id != 0 && (!link.Connected || q.problem != "") {
+			link.Queues = append(link.Queues, q.name)
+		}
 	}
-	return count, age, problem
+	link.Problem = cmp.Or(link.Problem, problem)
 }

@@ -113,16 +113,19 @@ func (job *copying) read(next *round, part span) (span, error) {
 	if len(copies) == 0 {
 		return part, nil
 	}
-	// A copy that is missing was acked here only if it is in the index both before and
-	// after: its entry comes with it, and goes ahead of it when the target removes it.
-	again := part
-	still, err := job.copiesFromTarget(&again, 2*updateMessages)
-	for here, there := range copies {
+	return job.addTaken(next, part, copies)
+}
+
+// addTaken adds to a round those missing copies that were acked here, and may shorten the span.
+// They are in the index both before and after the scan: an entry comes with its copy, and goes
+// ahead of it when the target removes that.
+func (job *copying) addTaken(next *round, part span, missing map[core.Mark]core.Mark) (span, error) {
+	still, err := job.copiesFromTarget(&part, 2*updateMessages)
+	for here, there := range missing {
 		if _, found := still[here]; found {
 			next.taken = append(next.taken, there)
 		}
 	}
-	part.to = again.to
 	for len(next.offers) > 0 && !next.offers[len(next.offers)-1].mark.Key.Less(part.to) {
 		next.offers, next.entries = next.offers[:len(next.offers)-1], next.entries[:len(next.entries)-1]
 	}

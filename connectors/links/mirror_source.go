@@ -2,10 +2,10 @@ package links
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,9 +49,9 @@ func (links *Links) startMirrors() error {
 
 func (mirror *mirror) describe() []report.Link {
 	link := mirror.dialer.describe()
-	link.Connected = link.Connected && mirror.ready.Load()
-	count, age, problem := mirror.changes.lag()
-	link.Forwarded, link.Backlog, link.LagSeconds, link.Problem = mirror.copied.Load(), count, age.Seconds(), cmp.Or(link.Problem, problem)
+	link.Connected, link.Forwarded = link.Connected && mirror.ready.Load(), mirror.copied.Load()
+	mirror.changes.describe(&link)
+	slices.Sort(link.Queues)
 	return []report.Link{link}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/trivium-mq/trivium/connectors/links"
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 )
@@ -324,12 +325,22 @@ func TestMirrorHoldsAScheduledMessageOnce(t *testing.T) {
 	})
 }
 
+func (s *site) whyNamesMirror(name string) bool {
+	why, err := s.Operator().Why(name)
+	must(s.T, err)
+	return slices.ContainsFunc(why.Causes, func(cause report.Cause) bool { return cause.Code == "link" && strings.Contains(cause.Text, "mirror") })
+}
+
 func TestMirrorSaysWhyItLags(t *testing.T) {
 	t.Run("permission", func(t *testing.T) {
 		source, target := mirrored(t)
 		source.Config.Mirrors[0].User = "guest"
 		target.start()
 		source.start().awaitProblem("manage")
+		source.sendBodies("jobs", "stays")
+		if !source.whyNamesMirror("jobs") {
+			t.Error("why does not name the mirror")
+		}
 	})
 	t.Run("room", func(t *testing.T) {
 		source, target := mirrored(t)
@@ -339,6 +350,9 @@ func TestMirrorSaysWhyItLags(t *testing.T) {
 		source.awaitProblem("max-size-messages")
 		source.sendBodies("other", "passes")
 		target.expect("other", "passes")
+		if !source.whyNamesMirror("jobs") || source.whyNamesMirror("other") {
+			t.Error("why does not name the mirror for the one queue that waits")
+		}
 		target.receive("jobs", "", 1)
 		settle(source)
 		target.expect("jobs", "copy")

@@ -106,7 +106,7 @@ func (one *upload) write(chunk []byte) error {
 	one.leftBytes -= uint64(len(chunk))
 	last := one.leftBytes == 0
 	if one.malformed = one.check(chunk, last); one.malformed != nil {
-		return nil //nolint:nilerr // The update skips this message, and goes on with the others.
+		return nil // The update skips this message, and goes on with the others.
 	}
 	if _, err := one.writer.Write(chunk); err != nil || !last {
 		return err

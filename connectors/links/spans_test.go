@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/store"
 )
 
@@ -47,8 +48,9 @@ func TestBacklogCountsAcksBesideTheMessagesInDoubt(t *testing.T) {
 	summary.Ranks[0].Count = 100
 	for range 2 {
 		all.doubt(map[store.QueueID]store.Summary{1: summary})
-		if count, _, _ := all.lag(); count != 130 {
-			t.Errorf("the backlog is %d", count)
+		var link report.Link
+		if all.describe(&link); link.Backlog != 130 {
+			t.Errorf("the backlog is %d", link.Backlog)
 		}
 	}
 }

@@ -21,7 +21,7 @@ const (
 	idsPerRequest = 4096
 )
 
-var errCutOff = refusal(packet.ServerUnavailable, "this node is cut off from the home of the client id; connect to another")
+var errCutOff = refusal(packet.Reason(0x9C), "this node is cut off from the home of the client id; connect to another")
 
 func (p *protocol) reachesHome(clientID string) bool {
 	home, err := p.cluster.Home(clientID)
@@ -122,7 +122,7 @@ func (p *protocol) findDoubles(node string) (map[string]string, error) {
 		}
 		for _, other := range theirs {
 			other.node = node
-			copies, _ := p.describeCopies(p.lifetime, node, []string{other.ClientID})
+			copies := p.ownCopies(other.ClientID)
 			if len(copies) == 0 || copies[0].Leaving || other.Leaving {
 				continue
 			}

@@ -44,7 +44,7 @@ func TestANodeThatIsCutOffGivesUpTheClientIDsOfOtherHomes(t *testing.T) {
 	other.run("o+ client=" + island.homedID("far"))
 
 	mend := island.cutFrom(home, other)
-	island.run("a< DISCONNECT reason=88\no< NOTHING\nu< NOTHING")
+	island.run("a< DISCONNECT reason=9C\no< NOTHING\nu< NOTHING")
 	sent = slices.Concat(sent, other.publishMany("s", "b", 5))
 	other.run("o< NOTHING\na+ clean=0 expiry=3600 client=" + lamp)
 	mend()

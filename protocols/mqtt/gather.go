@@ -111,7 +111,7 @@ func (c *connection) endAdmission() {
 	}
 }
 
-func (p *protocol) describeCopies(_ context.Context, _ string, clientIDs []string) (copies []sessionCopy, _ error) {
+func (p *protocol) ownCopies(clientIDs ...string) (copies []sessionCopy) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	now := nowMilliseconds()
@@ -124,7 +124,7 @@ func (p *protocol) describeCopies(_ context.Context, _ string, clientIDs []strin
 			})
 		}
 	}
-	return copies, nil
+	return copies
 }
 
 func (p *protocol) clientIDs() (all []string) {
@@ -142,25 +142,31 @@ func latestFirst(a, b sessionCopy) int {
 	return cmp.Or(cmp.Compare(b.ConnectedAt, a.ConnectedAt), cmp.Compare(a.node, b.node))
 }
 
-// gather leaves this node as the only one within reach that has a client id. The caller holds its lock.
-func (p *protocol) gather(ctx context.Context, clientID string, wish claim) error {
-	self := p.broker.NodeID()
-	if wish.by != nil {
-		p.evictThroughHome(ctx, clientID, wish.by.User)
-	}
+// findCopies returns those within reach, latest first.
+func (p *protocol) findCopies(ctx context.Context, clientID string) []sessionCopy {
 	answers := askNodes[[]sessionCopy](ctx, p, p.cluster.Peers(), describeTimeout, describeSubject, []string{clientID})
-	copies, _ := p.describeCopies(ctx, self, []string{clientID})
+	copies := p.ownCopies(clientID)
 	for node, described := range answers {
 		for _, one := range described {
 			one.node = node
 			copies = append(copies, one)
 		}
 	}
+	slices.SortFunc(copies, latestFirst)
+	return copies
+}
+
+// gather leaves this node as the only one within reach that has a client id. The caller holds its lock.
+func (p *protocol) gather(ctx context.Context, clientID string, wish claim) error {
+	self := p.broker.NodeID()
+	if wish.by != nil {
+		p.evictThroughHome(ctx, clientID, wish.by.User)
+	}
+	copies := p.findCopies(ctx, clientID)
 	isHere := func(one sessionCopy) bool { return one.node == self }
 	if !slices.ContainsFunc(copies, func(one sessionCopy) bool { return !isHere(one) }) {
 		return ctx.Err()
 	}
-	slices.SortFunc(copies, latestFirst)
 	owner := ownerOf(copies)
 	if wish.by != nil && owner != "" && owner != wish.by.User && p.broker.Operate(wish.by).Permit(access.Manage, access.ManagementAddress) != nil {
 		return fmt.Errorf("%w: the client id belongs to another user", core.ErrForbidden)

@@ -38,12 +38,14 @@ type Node struct {
 	// run tells this process from another that has the same node id.
 	run string
 
-	ctx  context.Context //nolint:containedctx // It is the lifetime of the node, not of a call.
+	// ctx is the lifetime of the node.
+	ctx  context.Context
 	stop context.CancelFunc
 	work sync.WaitGroup
 	// dialsDue and homesDue wake the two goroutines that act on changes.
 	dialsDue, homesDue chan struct{}
-	draining           sync.Mutex
+	// draining lets one drain run at a time, and ending one goroutine end a hand-over.
+	draining, ending sync.Mutex
 
 	// mutex comes after the core's locks, so the core is never called under it.
 	mutex   sync.Mutex
@@ -68,7 +70,7 @@ type Node struct {
 // protocols, which find the node through the core.
 func New(broker *core.Broker) (*Node, error) {
 	if broker.Remote() == nil {
-		return nil, nil //nolint:nilnil // a nil node does nothing
+		return nil, nil
 	}
 	n := &Node{
 		broker: broker, remote: broker.Remote(), config: settings.ClusterWithDefaults(broker.Config().ClusterConnections[0]),

@@ -74,6 +74,8 @@ func withSelf(self string, others []string) []string {
 }
 
 func (n *Node) end(decided decision) error {
+	n.ending.Lock()
+	defer n.ending.Unlock()
 	next := n.remote.Homes().Next
 	if next == nil || next.ID != decided.ID {
 		return nil
