@@ -8,6 +8,7 @@ import (
 
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/report"
+	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/core/store"
 )
 
@@ -72,15 +73,7 @@ func newChanges(mutex *sync.Mutex, filter []string) *changes {
 }
 
 func (all *changes) wants(name, address string) bool {
-	narrowed, included := false, false
-	for _, rule := range all.filter {
-		if prefix, excludes := strings.CutPrefix(rule, "!"); !excludes {
-			narrowed, included = true, included || strings.HasPrefix(address, prefix)
-		} else if strings.HasPrefix(address, prefix) {
-			return false
-		}
-	}
-	return (included || !narrowed) && !strings.HasPrefix(name, clusterPrefix)
+	return settings.PrefixesCover(all.filter, address) && !strings.HasPrefix(name, clusterPrefix)
 }
 
 // note follows a batch. Its caller holds the lock, as does that of each method that does not take it.

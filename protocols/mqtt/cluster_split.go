@@ -21,7 +21,7 @@ const (
 	idsPerRequest = 4096
 )
 
-var errCutOff = refusal(packet.Reason(0x9C), "this node is cut off from the home of the client id; connect to another")
+var errCutOff = refusal(packet.UseAnotherServer, "this node is cut off from the home of the client id; connect to another")
 
 func (p *protocol) reachesHome(clientID string) bool {
 	home, err := p.cluster.Home(clientID)

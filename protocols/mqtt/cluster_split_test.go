@@ -10,8 +10,8 @@ import (
 )
 
 // newDirectMesh has each link go through a door of its own, so that a cut hits no other.
-func newDirectMesh(t *testing.T, count int) []*node {
-	nodes := newNodes(t, count, settings.Config{})
+func newDirectMesh(t *testing.T, count int, config settings.Config) []*node {
+	nodes := newNodes(t, count, config)
 	for _, n := range nodes {
 		n.config.ClusterConnections[0].AllowDirectConnectionsOnly = true
 		n.boot()
@@ -36,7 +36,7 @@ func (n *node) refuse(subject string) {
 }
 
 func TestANodeThatIsCutOffGivesUpTheClientIDsOfOtherHomes(t *testing.T) {
-	nodes := newDirectMesh(t, 3)
+	nodes := newDirectMesh(t, 3, settings.Config{})
 	island, home, other := nodes[0], nodes[1], nodes[2]
 	lamp := home.homedID("lamp")
 	sent := island.staySubscribed(lamp)
@@ -53,7 +53,7 @@ func TestANodeThatIsCutOffGivesUpTheClientIDsOfOtherHomes(t *testing.T) {
 }
 
 func TestTheHomeEndsAConnectionThatTheNewNodeCannotReach(t *testing.T) {
-	nodes := newDirectMesh(t, 3)
+	nodes := newDirectMesh(t, 3, settings.Config{})
 	old, home, next := nodes[0], nodes[1], nodes[2]
 	lamp := home.homedID("lamp")
 	sent := old.staySubscribed(lamp)
@@ -68,7 +68,7 @@ func TestTheOlderConnectionEndsOnceTheLinkIsBack(t *testing.T) {
 	t.Parallel()
 	for name, expiry := range map[string]string{"stored session": "3600", "passing session": "0"} {
 		t.Run(name, func(t *testing.T) {
-			nodes := newDirectMesh(t, 2)
+			nodes := newDirectMesh(t, 2, settings.Config{})
 			old, home := nodes[0], nodes[1]
 			lamp := home.homedID("lamp")
 			sent := old.staySubscribed(lamp)
@@ -84,7 +84,7 @@ func TestTheOlderConnectionEndsOnceTheLinkIsBack(t *testing.T) {
 		})
 	}
 	t.Run("without the home", func(t *testing.T) {
-		nodes := newDirectMesh(t, 3)
+		nodes := newDirectMesh(t, 3, settings.Config{})
 		old, home, next := nodes[0], nodes[1], nodes[2]
 		lamp := home.homedID("lamp")
 		old.run("a+ client=" + lamp)
@@ -96,4 +96,16 @@ func TestTheOlderConnectionEndsOnceTheLinkIsBack(t *testing.T) {
 		old.run("a< DISCONNECT reason=8E")
 		next.run("a< NOTHING")
 	})
+}
+
+func TestAnotherUserGainsNoClientIDFromACut(t *testing.T) {
+	nodes := newDirectMesh(t, 3, withUsers(t))
+	old, home, next := nodes[0], nodes[1], nodes[2]
+	lamp := home.homedID("lamp")
+	old.run("a+ login=ada client=" + lamp)
+	mend := old.cutFrom(next)
+	next.run("a+ login=eve client=" + lamp)
+	mend()
+	next.run("a< DISCONNECT reason=8E")
+	old.run("a< NOTHING")
 }

@@ -135,7 +135,7 @@ func TestAClientIDIsConnectedOnce(t *testing.T) {
 	connected[0].awaitAlone("race")
 }
 
-func TestAnotherUserCannotTakeAClientIDThroughAnotherNode(t *testing.T) {
+func withUsers(t *testing.T) settings.Config {
 	config := inMemory()
 	config.Logins.UsersFile = filepath.Join(t.TempDir(), "users.json")
 	config.ClusterUser, config.ClusterPassword = "cluster", settings.Secret{Value: "a secret of the nodes"}
@@ -144,7 +144,11 @@ func TestAnotherUserCannotTakeAClientIDThroughAnotherNode(t *testing.T) {
 		userfile.User{Name: "root", Password: password.Cheap("secret"), Roles: []string{"admin"}}); err != nil {
 		t.Fatal(err)
 	}
-	nodes := newMesh(t, 2, config)
+	return config
+}
+
+func TestAnotherUserCannotTakeAClientIDThroughAnotherNode(t *testing.T) {
+	nodes := newMesh(t, 2, withUsers(t))
 	nodes[0].run("a+ login=ada expiry=60")
 	nodes[1].run("a> CONNECT client=a login=eve\na< CONNACK reason=87")
 	nodes[0].run("a< NOTHING")
