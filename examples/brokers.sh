@@ -10,7 +10,7 @@ if [[ -z ${TRIVIUM:-} ]]; then
 	go build -o "$TRIVIUM" github.com/trivium-mq/trivium/cmd/trivium
 fi
 
-# start_broker FLAG... returns once the broker serves or stands by. All brokers share one data directory.
+# start_broker FLAG... returns once the broker serves or stands by. Without --data, all brokers share one directory.
 start_broker() {
 	local log=$work/${#brokers[@]}.log
 	"$TRIVIUM" run --data "$work/data" --admin off "$@" >"$log" 2>&1 &

@@ -91,14 +91,7 @@ func runExample(t *testing.T, expected string, command ...string) {
 		"PATH=" + filepath.Join(top, "build/venv/bin") + string(filepath.ListSeparator) + os.Getenv("PATH"),
 		"MAVEN_OPTS=" + os.Getenv("MAVEN_OPTS") + " -XX:TieredStopAtLevel=1",
 	}, command...)...)
-	// The shell reports a killed broker with its command line, whenever it notices.
-	var printed strings.Builder
-	for line := range strings.Lines(output) {
-		if !strings.Contains(line, "$TRIVIUM") {
-			printed.WriteString(line)
-		}
-	}
-	if !strings.Contains(printed.String(), expected) {
+	if !strings.Contains(output, expected) {
 		t.Errorf("the output is\n%s\nand lacks\n%s", output, expected)
 	}
 }
