@@ -95,3 +95,18 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryPackageButThePublicOnesSaysThatItIsNotForImport(t *testing.T) {
+	warns := map[string]bool{}
+	for name, file := range sources(t) {
+		if file.Name.Name != "main" {
+			comment := strings.Join(strings.Fields(file.Doc.Text()), " ")
+			warns[path.Dir(name)] = warns[path.Dir(name)] || strings.Contains(comment, "not for import")
+		}
+	}
+	for directory, warned := range warns {
+		if public := slices.Contains([]string{".", "connectors", "core/message"}, directory); warned == public {
+			t.Errorf("package %s: public is %t, and its comment warns against import: %t", directory, public, warned)
+		}
+	}
+}
