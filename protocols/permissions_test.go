@@ -407,6 +407,25 @@ func TestLimitsOfAUser(t *testing.T) {
 	}
 }
 
+func TestADeviceAtItsLimitReplacesItsOwnConnection(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, settings.Config{ResourceLimits: []settings.ResourceLimit{{Match: "*", MaxConnections: new(1)}}}, user("lamp"), user("pump"))
+	lamp := who{user: "lamp", password: secret, clientID: "lamp-1", mqtt: withWill(topic("gone"), 0)}
+	previous := s.connect("mqtt5", lamp)
+	for _, lamp.keep = range []bool{false, true, true, false} {
+		next := s.connect("mqtt5", lamp)
+		refused(t, awaitEnd(previous), "DISCONNECT 0x8E", "")
+		previous = next
+	}
+
+	s.connect("mqtt5", named("pump"))
+	for _, beyond := range []who{named("lamp"), {user: "pump", password: secret, clientID: "lamp-1"}} {
+		_, err := s.try("mqtt5", beyond)
+		refused(t, err, "CONNACK 0x97", "max-connections")
+	}
+	must(t, previous.send(topic("state"), "still here"))
+}
+
 func TestStampsCannotBeForged(t *testing.T) {
 	t.Parallel()
 	var forged []string

@@ -178,6 +178,8 @@ func (c *connection) finish() {
 	}
 	c.runCore()
 	c.lingers = c.mustLinger() && c.findRoomToLinger()
+	// Before the seat is free, so that the next connection finds room under max-connections.
+	c.client.LogOut()
 	c.protocol.vacate(c, c.lingers)
 	if !c.lingers {
 		c.client.Close(false)

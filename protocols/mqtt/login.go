@@ -55,6 +55,10 @@ func (c *connection) logIn(connect *packet.Connect) error {
 	if credentials.User == "" && credentials.Password == "" {
 		wrong = packet.NotAuthorized
 	}
+	if previous := c.protocol.connectedAs(connect.ClientID); previous != nil {
+		// A device's dead connection must not use up the max-connections that it needs to come back.
+		c.client.Replace(previous)
+	}
 	c.judging = true
 	c.client.Login(credentials, func(err error) {
 		c.judging, c.loggedIn, c.stirred = false, err == nil, true
@@ -72,6 +76,16 @@ func (c *connection) logIn(connect *packet.Connect) error {
 		}
 	})
 	return errStalled
+}
+
+// connectedAs returns the client of the connection that has a client id, or nil.
+func (p *protocol) connectedAs(clientID string) *core.Client {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if taken := p.seats[clientID]; taken != nil && taken.owner != nil {
+		return taken.owner.client
+	}
+	return nil
 }
 
 // renew handles an AUTH. Other packets go on under the old login meanwhile.
