@@ -32,6 +32,8 @@ type Cluster interface {
 	MoveQueue(ctx context.Context, name, node string) error
 	// OnDrain adds a step to a drain, which runs once no key has its home here.
 	OnDrain(func(ctx context.Context) error)
+	// OnCutOff has a function called when this node has lost most of the mesh, which may well be running.
+	OnCutOff(func())
 }
 
 // Transport is what connects the core to the other nodes.

@@ -174,7 +174,7 @@ func (r *Remote) moveBatch(q *queue) (more bool) {
 		return false
 	}
 	for index, one := range taken {
-		at, _ := q.find(newTicket(int(one.key.Rank), one.key.Sequence))
+		at, _ := q.find(ticketOf(one.key))
 		if index < count && err == nil {
 			q.counters.Acked++
 			q.retire(at)

@@ -16,8 +16,8 @@ const (
 	// A batch of news ends at maxNewsBytes, and a queue's selectors at maxSelectorBytes.
 	// JSON may take six times that.
 	maxNewsBytes, maxSelectorBytes = 64 << 10, 128 << 10
-	// maxAnnounceWait is how long a node that does not answer holds up a new subscription.
-	maxAnnounceWait = 2 * time.Second
+	// A node that does not answer holds up a new subscription for a fifth of connection-ttl, within these bounds.
+	minAnnounceWait, maxAnnounceWait = 2 * time.Second, 10 * time.Second
 )
 
 // Notice tells another node how a queue is now.
@@ -304,9 +304,9 @@ func (all *announcer) knownByAll() uint64 {
 // whenKnown calls done once the nodes that are linked to this one know its queues and
 // consumers as they are now, or have had their time.
 func (r *Remote) whenKnown(done func()) {
-	all := &r.announcer
+	all, patience := &r.announcer, min(max(r.config.ConnectionTTL/5, minAnnounceWait), maxAnnounceWait)
 	all.update(func() {
-		all.waiters = append(all.waiters, &announcement{all.version, done, time.AfterFunc(maxAnnounceWait, done)})
+		all.waiters = append(all.waiters, &announcement{all.version, done, time.AfterFunc(patience, done)})
 	})
 }
 
