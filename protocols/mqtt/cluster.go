@@ -27,7 +27,7 @@ func (p *protocol) joinCluster() {
 	serve(p, collectSubject, p.collect)
 	serve(p, evictSubject, p.evictRival)
 	p.cluster.OnDrain(p.drain)
-	p.cluster.(interface{ OnCutOff(func()) }).OnCutOff(p.evictHomeless)
+	p.cluster.OnCutOff(p.evictHomeless)
 	p.cluster.Watch(func(linked string) {
 		for _, node := range p.cluster.Peers() {
 			if linked == "" || linked == node {

@@ -82,7 +82,7 @@ func (n *Node) end(decided decision) error {
 	}
 	err := n.remote.EndHandOver(decided.ID, decided.Commit)
 	if err == nil && decided.Commit {
-		n.log.Info("The cluster has agreed on a member list", "members", next.Members)
+		n.log.Info("The cluster has agreed on a member list", "members", n.namesOf(next.Members))
 	}
 	n.changed()
 	n.tellWatchers("")

@@ -187,6 +187,18 @@ func (n *Node) Members() []report.Member {
 	return all
 }
 
+// namesOf calls nodes as their links are called.
+func (n *Node) namesOf(ids []string) (names []string) {
+	for _, one := range n.Members() {
+		if slices.Contains(ids, one.NodeID) {
+			names = append(names, linkName(one.Name, one.NodeID))
+		}
+	}
+	return names
+}
+
+func linkName(name, id string) string { return fmt.Sprintf("%s-%.8s", name, id) }
+
 func (n *Node) sortedMembers() []*member {
 	return slices.SortedFunc(maps.Values(n.members), func(a, b *member) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.URL, b.URL), cmp.Compare(a.id, b.id))
@@ -200,7 +212,7 @@ func (n *Node) describeLinks() (all []report.Link) {
 	for _, m := range n.sortedMembers() {
 		backlog := backlogs[m.id]
 		one := report.Link{
-			Kind: service, Name: fmt.Sprintf("%s-%.8s", m.Name, m.id), Peer: m.URL, Connected: m.reachable(), Since: m.since,
+			Kind: service, Name: linkName(m.Name, m.id), Peer: m.URL, Connected: m.reachable(), Since: m.since,
 			Queues: backlog.Queues, Addresses: backlog.Addresses, Forwarded: m.forwarded.Load(), Backlog: backlog.Messages,
 		}
 		if !backlog.Oldest.IsZero() {
