@@ -27,7 +27,7 @@ func ExampleConfig() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer server.Stop()
+	defer func() { _ = server.Stop() }()
 	fmt.Println("ports:", len(server.URLs()))
 	// Output: ports: 1
 }
@@ -40,7 +40,7 @@ func ExampleServer_Connector() {
 	}
 	server, err := trivium.Start(trivium.Config{PersistenceEnabled: new(false)})
 	check(err)
-	defer server.Stop()
+	defer func() { _ = server.Stop() }()
 
 	ctx := context.Background()
 	connection, err := server.Connector().Connect(ctx, connectors.ConnectOptions{})
