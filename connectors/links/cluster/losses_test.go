@@ -46,8 +46,7 @@ func crashLeader(t *testing.T, step string, returns bool) {
 		awaitMesh(nodes...)
 		book.work(joiner)
 	} else {
-		follower.awaitState(joiner, "active")
-		follower.remove(leader)
+		remove(leader, follower, joiner)
 		awaitMesh(follower, joiner)
 	}
 	for round, sender := range []*node{joiner, follower} {

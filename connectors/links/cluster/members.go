@@ -126,6 +126,7 @@ func (n *Node) Remove(ctx context.Context, which string) error {
 		found = lost
 	}
 	others := n.memberIDs((*member).reachable)
+	missed := n.memberIDs(func(m *member) bool { return m.isPeer() && !m.reachable() && !slices.Contains(found, m.id) })
 	n.mutex.Unlock()
 	switch {
 	case len(found) == 0:
@@ -140,6 +141,10 @@ func (n *Node) Remove(ctx context.Context, which string) error {
 		if _, err := core.Ask[struct{}](ctx, n, node, removeSubject, found[0]); err != nil {
 			return fmt.Errorf("node %s: %w", node, err)
 		}
+	}
+	if len(missed) > 0 {
+		n.log.Warn("Some members are out of reach and have not heard of a removal. The member list waits until it is repeated on each, or they are removed too",
+			"removed", found[0], "members", n.namesOf(missed))
 	}
 	return nil
 }

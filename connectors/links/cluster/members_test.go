@@ -34,11 +34,15 @@ func (n *node) awaitState(other *node, state string) {
 	brokertest.Eventually(n.T, other.Config.Name+" to be "+state, func() bool { return n.stateOf(other) == state })
 }
 
-// remove waits out the moment in which a lost link is still being closed.
-func (n *node) remove(dead *node) {
-	n.T.Helper()
-	ctx := n.Context()
-	brokertest.Eventually(n.T, "the removal of "+dead.Config.Name, func() bool { return n.cluster().Remove(ctx, dead.Config.Name) == nil })
+// remove has some nodes give a dead one up. One that is out of reach just then must be told itself.
+func remove(dead *node, others ...*node) {
+	dead.T.Helper()
+	ctx := dead.Context()
+	for _, n := range others {
+		brokertest.Eventually(n.T, "the removal of "+dead.Config.Name, func() bool {
+			return n.stateOf(dead) == "unknown" || n.cluster().Remove(ctx, dead.Config.Name) == nil
+		})
+	}
 }
 
 func TestMembersAreLearntFromASeed(t *testing.T) {
@@ -217,7 +221,7 @@ func TestRemoveGivesUpADeadNode(t *testing.T) {
 	nodes[0].Send(jobs, []message.Message{grouped(homedThere, 0), grouped(heldThere, 1)}...)
 	nodes[1].AwaitCount("$cluster.move."+dead.ID+"."+jobs.Name, 1)
 
-	nodes[0].remove(dead)
+	remove(dead, nodes[0])
 	awaitMesh(nodes[:2]...)
 	same(t, sorted(nodes[0].Consume(jobs).Take(2)), sorted([]string{homedThere + " 0000", heldThere + " 0001"}))
 }
