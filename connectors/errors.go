@@ -15,7 +15,8 @@ var (
 	ErrInvalid = errors.New("invalid")
 	// ErrNotFound means that the destination does not exist and is not auto-created.
 	ErrNotFound = errors.New("not found")
-	// ErrInUse means that a subscription has another receiver.
+	// ErrInUse means that a subscription has another receiver, or that the name
+	// belongs to another queue or subscription.
 	ErrInUse = errors.New("in use")
 	// ErrFull means that an address or the disk has no room now, or that a limit
 	// such as max-consumers is reached.

@@ -20,21 +20,14 @@ import (
 	"github.com/trivium-mq/trivium/protocols/convert"
 )
 
-const (
-	replyKindAnnotation    = "x-opt-jms-reply-to"
-	deliveryTimeAnnotation = "x-opt-delivery-time"
-	// maxTimeToLive is the most that the header's 32 bits of milliseconds hold.
-	maxTimeToLive = (math.MaxUint32 - 1) * time.Millisecond
-)
+// maxTimeToLive is the most that the header's 32 bits of milliseconds hold.
+const maxTimeToLive = (math.MaxUint32 - 1) * time.Millisecond
 
-// jmsKinds are in the order in which JMS numbers them.
-var (
-	jmsKinds     = []message.Kind{message.Queue, message.Topic, message.TemporaryQueue, message.TemporaryTopic}
-	jmsKindNames = []string{"queue", "topic", "temporary-queue", "temporary-topic"}
-)
+// jmsKindNames are in the order of convert.JMSKinds.
+var jmsKindNames = []string{"queue", "topic", "temporary-queue", "temporary-topic"}
 
 func capabilities(kind message.Kind) []string {
-	if index := slices.Index(jmsKinds, kind); index >= 0 {
+	if index := slices.Index(convert.JMSKinds, kind); index >= 0 {
 		return []string{jmsKindNames[index]}
 	}
 	return nil
@@ -65,11 +58,11 @@ func toAMQP(to message.Destination, model *message.Message) (*amqp.Message, erro
 		encoded.Header.TTL = left
 	}
 	annotations := amqp.Annotations{}
-	if index := slices.Index(jmsKinds, model.ReplyTo.Kind); index >= 0 && model.ReplyTo.Name != "" {
-		annotations[replyKindAnnotation] = int8(index)
+	if index := slices.Index(convert.JMSKinds, model.ReplyTo.Kind); index >= 0 && model.ReplyTo.Name != "" {
+		annotations[convert.ReplyTypeAnnotation] = int8(index)
 	}
 	if !model.DeliverAt.IsZero() {
-		annotations[deliveryTimeAnnotation] = model.DeliverAt.UnixMilli()
+		annotations[convert.DeliveryTimeAnnotation] = model.DeliverAt.UnixMilli()
 	}
 	if len(annotations) > 0 {
 		encoded.Annotations = annotations
@@ -132,10 +125,10 @@ func fromAMQPMessage(received *amqp.Message, from message.Destination) message.M
 		}
 	}
 	model.Address, _, _ = strings.Cut(model.Address, "::")
-	if index, stated := received.Annotations[replyKindAnnotation].(int8); stated && index >= 0 && int(index) < len(jmsKinds) && model.ReplyTo.Name != "" {
-		model.ReplyTo.Kind = jmsKinds[index]
+	if index, stated := received.Annotations[convert.ReplyTypeAnnotation].(int8); stated && index >= 0 && int(index) < len(convert.JMSKinds) && model.ReplyTo.Name != "" {
+		model.ReplyTo.Kind = convert.JMSKinds[index]
 	}
-	switch due := received.Annotations[deliveryTimeAnnotation].(type) {
+	switch due := received.Annotations[convert.DeliveryTimeAnnotation].(type) {
 	case int64:
 		copyTime(&model.DeliverAt, new(time.UnixMilli(due)))
 	case time.Time:

@@ -94,7 +94,7 @@ func (q *queue) evict(wantedBytes int64, spareReadAhead bool) int64 {
 		chosenBytes = 0
 	}
 	for _, ticket := range tickets {
-		if at, found := q.find(ticket); found && at.isReady() && at.slot().flags&(storedFlag|spilledFlag) != 0 {
+		if at, found := q.find(ticket); found && at.mayPageOut() {
 			q.pageOut(at)
 		}
 	}

@@ -90,7 +90,7 @@ func (q *queue) groupKey(sent *envelope.Envelope) (key string, grouped bool) {
 	switch buckets := q.traits.groupBuckets; {
 	case q.traits.exclusive:
 		return "", true
-	case sent.Group == "" || buckets == 0 || !q.traits.shared && q.traits.groupFirstKey == "" && *q.policy().RedeliveryDelay <= 0:
+	case sent.Group == "" || buckets == 0 || !q.keepsGroups():
 		return "", false
 	case buckets > 0:
 		return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(sent.Group))) % buckets), true
@@ -99,6 +99,12 @@ func (q *queue) groupKey(sent *envelope.Envelope) (key string, grouped bool) {
 		return string(short[:]), true
 	}
 	return sent.Group, true
+}
+
+// keepsGroups spares a queue with one consumer its table, unless a delay could reorder a group.
+// A table outlasts a reload that ends the delay, since it counts deliveries.
+func (q *queue) keepsGroups() bool {
+	return q.traits.shared || q.traits.groupFirstKey != "" || len(q.groups.byKey) > 0 || *q.policy().RedeliveryDelay > 0
 }
 
 func (q *queue) groupOf(sent *envelope.Envelope) (key string, found *group) {
@@ -151,7 +157,8 @@ func (q *queue) claimGroup(consumer *Consumer, sent *envelope.Envelope) (first b
 // settleGroup records that a delivery has its outcome.
 func (q *queue) settleGroup(sent *envelope.Envelope) {
 	if key, g := q.groupOf(sent); g != nil {
-		g.unsettled--
+		// A delivery from before a reload began the table was not counted.
+		g.unsettled = max(g.unsettled-1, 0)
 		q.reviewGroup(key, g)
 	}
 }

@@ -180,3 +180,29 @@ func TestConsumersThatAllRefuseAGroupedBacklogComeToRest(t *testing.T) {
 		expect(w, "unacked", w.queue("jobs").Unacked, 0)
 	})
 }
+
+func TestReloadingTheRedeliveryDelayMiscountsNoGroup(t *testing.T) {
+	inWorld(t, settings.Config{}, func(w *world) {
+		setDelay := func(delay time.Duration) {
+			w.check(w.broker.Reload(settings.WithDefaults(forAll(settings.AddressSetting{RedeliveryDelay: &delay}))))
+		}
+		source := core.Source{From: topic("news"), Subscription: "mine", Lifetime: core.Durable}
+		first := w.reader(source)
+		w.put(topic("news"), texts("a@A")...)
+		uncounted := first.take("a")
+		setDelay(time.Second)
+		w.put(topic("news"), texts("b@A c@B")...)
+		counted := first.take("b c")
+		first.answer(core.Accept, uncounted[0], counted[0])
+		groups, err := w.operator().Groups("mine")
+		w.check(err)
+		expect(w, "what A has unacked", groups[0].Unacked, 0)
+
+		setDelay(0)
+		first.answer(core.Accept, counted[1])
+		first.peer.Close(false)
+		setDelay(time.Second)
+		w.put(topic("news"), texts("d@B")...)
+		w.reader(source).take("d")
+	})
+}

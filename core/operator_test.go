@@ -146,6 +146,7 @@ func TestADatabaseThatIsAwayIsNamedAndNotWaitedFor(t *testing.T) {
 		comeBack := sync.OnceFunc(func() { close(back) })
 		defer comeBack()
 		database, _ := w.watchStoresAway(back)
+		expect(w, "the messages in the listing that meets the outage", w.operator().Queues()[0].Messages, 2)
 		explain := func(want, notWanted string) {
 			t.Helper()
 			why, err := w.operator().Why("jobs")
@@ -171,6 +172,21 @@ func TestADatabaseThatIsAwayIsNamedAndNotWaitedFor(t *testing.T) {
 		w.until("the confirmation", func() bool { return len(blocked.results) == 1 })
 		w.reader(core.Source{From: queue("jobs")}).take("a b c")
 	})
+}
+
+func TestAPreviewLeavesABacklogPaged(t *testing.T) {
+	for _, policy := range []settings.FullPolicy{settings.Page, settings.Block} {
+		inWorld(t, forAll(settings.AddressSetting{AddressFullPolicy: policy}), func(w *world) {
+			w.put(queue("jobs"), numbered(5000, 10, nil)...)
+			w.restart()
+			w.put(queue("jobs"), texts("5000")...)
+			progress, err := w.operator().Purge(w.t.Context(), core.Selection{Queue: "jobs", Preview: true}, nil)
+			w.check(err)
+			expect(w, "the messages counted", progress.Matched, 5001)
+			expect(w, "those paged", w.queue("jobs").Paged, 5000)
+			w.reader(core.Source{From: queue("jobs")}).acking().take(numbers(0, 5001, 1))
+		})
+	}
 }
 
 func TestWhatAMoveLeavesKeepsItsPlaceInItsGroup(t *testing.T) {

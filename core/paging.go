@@ -201,6 +201,10 @@ func (q *queue) pageIn(at place, content slot) {
 	q.countPaged(at.lane, -1, -content.envelope.Bytes())
 }
 
+func (at place) mayPageOut() bool {
+	return at.isReady() && at.slot().flags&(storedFlag|spilledFlag) != 0
+}
+
 // pageOut frees the memory of a ready message that a store has.
 func (q *queue) pageOut(at place) {
 	at.node.ready &^= at.bit()

@@ -156,7 +156,7 @@ func (r *registry) checkRoom(count int, what string) error {
 func (r *registry) provideQueue(who *access.Identity, addressName, name string, multicast bool) (*queue, error) {
 	rules := r.broker.policyOf(addressName)
 	if taken := r.queues[name]; taken != nil {
-		return nil, fmt.Errorf("%w: %s", ErrWrongType, taken.nameTaken())
+		return nil, fmt.Errorf("%w: %s", ErrInUse, taken.nameTaken())
 	}
 	if !*rules.AutoCreateQueues {
 		return nil, fmt.Errorf("%w: there is no queue %.200q, and auto-create-queues is off", ErrNotFound, name)

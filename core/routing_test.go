@@ -72,7 +72,7 @@ func TestQualifiedNamesAndQueueFilters(t *testing.T) {
 		w.reader(core.Source{From: bare("news::all")}).take("fire calm direct")
 		w.reader(core.Source{From: bare("news::urgent")}).take("fire")
 		_, err := w.connect().tryReader(core.Source{From: bare("other::all")})
-		w.expectError(err, core.ErrWrongType)
+		w.expectError(err, core.ErrInUse)
 	})
 }
 
@@ -94,6 +94,9 @@ func TestAQueueCannotTakeTheNameOfASubscription(t *testing.T) {
 			if !strings.Contains(fmt.Sprint(err), `"orders.eu" belongs to a subscription to the topic "news"`) {
 				t.Errorf("got %v", err)
 			}
+		}
+		for _, err := range []error{sendErr, readErr, createErr} {
+			w.expectError(err, core.ErrInUse)
 		}
 		// A configured queue of the same topic may stand in for it.
 		w.config.Addresses = []settings.Address{{Name: "news", Multicast: []settings.Queue{{Name: "orders.eu"}}}}

@@ -110,12 +110,9 @@ func (q *queue) readySince(current *lane) int64 {
 	case !at.isPaged():
 		return readyAt(at.slot().envelope)
 	case current.oldest.readyAt == 0 || current.oldest.sequence != at.sequence:
-		if q.broker.store.Away() {
-			return 0
-		}
 		end, spilled := newTicket(current.priority, current.next), q.hasSpilled
 		q.unlock()
-		first, _, _ := q.scan(at.ticket().key(), end.key(), store.Limit{Count: 1, Bytes: 1}, spilled)
+		first := q.peek(at.ticket().key(), end.key(), spilled)
 		q.lock()
 		if len(first) == 0 {
 			return 0
@@ -123,6 +120,23 @@ func (q *queue) readySince(current *lane) int64 {
 		current.oldest.sequence, current.oldest.readyAt = at.sequence, readyAt(first[0].content.envelope)
 	}
 	return current.oldest.readyAt
+}
+
+// peek reads the first entry of a range, and gives up on a database that is away.
+func (q *queue) peek(from, to store.Key, spilled bool) []entry {
+	b, read := q.broker, make(chan []entry, 1)
+	started := !b.store.Away() && b.spawn(func() {
+		first, _, _ := q.scan(from, to, store.Limit{Count: 1, Bytes: 1}, spilled)
+		read <- first
+	})
+	for started && !b.store.Away() {
+		select {
+		case first := <-read:
+			return first
+		case <-time.After(sweepRetry):
+		}
+	}
+	return nil
 }
 
 func addCounters(sum *report.Counters, more report.Counters) {

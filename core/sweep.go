@@ -25,6 +25,8 @@ type sweep struct {
 	done bool
 	// waited says that the disk has been asked for the next message.
 	waited bool
+	// pagedEnd is the end of the last span that it met in this lane.
+	pagedEnd uint64
 }
 
 // newSweep locks. It also returns how many messages wait or are scheduled.
@@ -63,10 +65,13 @@ func (s *sweep) stepLanes(ctx context.Context, visit func(at place) (more bool))
 		case !found && s.next.Rank == 0:
 			s.next = store.Key{Rank: store.Priorities}
 		case !found:
-			s.next = store.Key{Rank: s.next.Rank - 1}
+			s.next, s.pagedEnd = store.Key{Rank: s.next.Rank - 1}, 0
 		case !at.isPaged():
 			s.next.Sequence, s.waited = at.sequence+1, false
-			more = visit(at)
+			// What it has read and leaves goes back out, or a preview would fill the memory with a backlog.
+			if more = visit(at); at.sequence < s.pagedEnd && at.mayPageOut() {
+				q.pageOut(at)
+			}
 		case budget < skipBudget-store.Priorities:
 			// What was visited is dealt with first.
 			more = false
@@ -74,7 +79,9 @@ func (s *sweep) stepLanes(ctx context.Context, visit func(at place) (more bool))
 			q.unlock()
 			return errUnreadable
 		default:
-			q.requestLoad(at)
+			if q.requestLoad(at); at.node.slots == nil {
+				s.pagedEnd = at.node.end
+			}
 			if q.loaded == nil {
 				q.loaded = make(chan struct{})
 			}

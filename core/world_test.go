@@ -408,7 +408,8 @@ type watchedStore struct {
 	delay   time.Duration
 	// back, unless nil, is closed when the store is no longer away.
 	back chan struct{}
-	full atomic.Bool
+	// noticed is set by the first read that has waited for that a while.
+	noticed, full atomic.Bool
 }
 
 func (s *watchedStore) Full() bool { return s.full.Load() || s.Store.Full() }
@@ -418,12 +419,13 @@ func (s *watchedStore) Away() bool {
 	case <-s.back:
 		return false
 	default:
-		return s.back != nil
+		return s.noticed.Load()
 	}
 }
 
 func (s *watchedStore) Scan(id store.QueueID, from, to store.Key, limit store.Limit) ([]store.Entry, bool, error) {
 	if s.back != nil {
+		time.AfterFunc(time.Second, func() { s.noticed.Store(true) })
 		<-s.back
 	}
 	entries, more, err := s.Store.Scan(id, from, to, limit)

@@ -56,8 +56,8 @@ type Store interface {
 	// space, and turns false by itself soon after space returns.
 	Full() bool
 
-	// Away reports that the store is waiting for a database, as would any call that
-	// waits for the disk. It takes no lock.
+	// Away reports that the store's database fails, is silent or has let too much pile
+	// up, and is not merely busy. It takes no lock.
 	Away() bool
 
 	// Close finishes the batches already applied and gives up the store's files.

@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,8 +42,8 @@ func (c *call) authenticate(user, password string) (*access.Identity, error) {
 	if state := c.request.TLS; state != nil && len(state.VerifiedChains) > 0 {
 		credentials.Certificates = state.VerifiedChains[0]
 		// The connection may be older than the expiry, or than the revocation.
-		if time.Now().After(credentials.Certificates[0].NotAfter) {
-			return nil, fmt.Errorf("%w: the client certificate has expired", errUnauthorized)
+		if slices.ContainsFunc(credentials.Certificates, func(one *x509.Certificate) bool { return time.Now().After(one.NotAfter) }) {
+			return nil, fmt.Errorf("%w: the client certificate, or one that signed it, has expired", errUnauthorized)
 		}
 		if err := c.server.tls.Revoked(credentials.Certificates); err != nil {
 			return nil, fmt.Errorf("%w: %w", errUnauthorized, err)

@@ -14,7 +14,7 @@ func (s *service) startAnalyzer() {
 	if s.database != nil {
 		// A restart would not bring the database back.
 		for _, component := range []string{"journal", "paging"} {
-			probes[component] = excused(probes[component], s.database.Away)
+			probes[component] = excused(probes[component], s.database.Waiting)
 		}
 	}
 	maps.Copy(probes, s.acceptors.Probes())

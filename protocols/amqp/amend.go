@@ -7,6 +7,7 @@ import (
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
+	"github.com/trivium-mq/trivium/protocols/convert"
 )
 
 // artemisAnnotations are where Artemis's AMQP clients look for these properties.
@@ -33,7 +34,7 @@ func (codec) Amend(head []byte, changes envelope.Amendment) []byte {
 			sections.header = fields.append(nil)
 		}
 		sections.properties = appendWithoutExpiry(nil, sections.properties)
-		annotations = append(annotations, wire.Pair{Key: deliveryTimeAnnotation}, wire.Pair{Key: deliveryDelayAnnotation})
+		annotations = append(annotations, wire.Pair{Key: convert.DeliveryTimeAnnotation}, wire.Pair{Key: deliveryDelayAnnotation})
 	}
 	if _, stamped := changes.Properties.Get(envelope.ValidatedUserProperty); stamped {
 		sections.properties = withUserID(sections.properties, userID(changes.Properties))
@@ -103,9 +104,9 @@ func (departure departure) appendHead(buffer, head []byte) []byte {
 	}
 	buffer = fields.append(buffer)
 	sections.header = nil
-	if jmsType := slices.Index(jmsKinds, departure.replyKind); jmsType >= 0 {
+	if jmsType := slices.Index(convert.JMSKinds, departure.replyKind); jmsType >= 0 {
 		sections.annotations = amendPairs(wire.SectionMessageAnnotations, sections.annotations,
-			wire.Map{{Key: wire.Symbol(replyTypeAnnotation), Value: int8(jmsType)}}, envelope.Amendment{})
+			wire.Map{{Key: wire.Symbol(convert.ReplyTypeAnnotation), Value: int8(jmsType)}}, envelope.Amendment{})
 	}
 	if departure.relativeExpiry && departure.remainingMilliseconds != 0 {
 		buffer = appendWithoutExpiry(append(buffer, sections.annotations...), sections.properties)

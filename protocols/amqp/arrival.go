@@ -46,12 +46,12 @@ func (arrival *arrival) inspect() (err error) {
 	for pairs := elementsOf(arrival.annotations); pairs.More(); {
 		switch key, value := pairs.Next(), pairs.Next(); string(key.Bytes()) {
 		case destinationTypeAnnotation:
-			arrival.kind = annotatedKind(jmsKinds, value)
+			arrival.kind = annotatedKind(convert.JMSKinds, value)
 		case routingTypeAnnotation:
 			if arrival.kind == message.Any {
 				arrival.kind = annotatedKind(routingKinds, value)
 			}
-		case deliveryTimeAnnotation:
+		case convert.DeliveryTimeAnnotation:
 			arrival.deliverAt, _ = value.Integer()
 		case deliveryDelayAnnotation:
 			arrival.delay, _ = value.Integer()

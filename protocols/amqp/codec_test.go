@@ -16,6 +16,7 @@ import (
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
+	"github.com/trivium-mq/trivium/protocols/convert"
 )
 
 const testTime = 1_800_000_000_000
@@ -46,7 +47,7 @@ func streamed(t testing.TB, wrapped *envelope.Envelope) message.Message {
 func fullMessage() *goamqp.Message {
 	return &goamqp.Message{
 		Header:      &goamqp.MessageHeader{Durable: true, Priority: 7, TTL: time.Minute},
-		Annotations: goamqp.Annotations{replyTypeAnnotation: int8(3), deliveryTimeAnnotation: int64(testTime + 5)},
+		Annotations: goamqp.Annotations{convert.ReplyTypeAnnotation: int8(3), convert.DeliveryTimeAnnotation: int64(testTime + 5)},
 		Properties: &goamqp.MessageProperties{
 			MessageID: uint64(7), CorrelationID: []byte{0, 255}, Subject: new("subject"), ReplyTo: new("answers"),
 			ContentType: new("text/csv"), GroupID: new("group"), GroupSequence: new(uint32(math.MaxUint32)),
@@ -167,7 +168,7 @@ func TestAmendSetsPropertiesAndClearsTimes(t *testing.T) {
 	check(t, got.UnmarshalBinary(slices.Concat(amended.Head, amended.Body)))
 	want := fullMessage()
 	want.Header.TTL, want.Properties.AbsoluteExpiryTime = 0, nil
-	want.Annotations = goamqp.Annotations{replyTypeAnnotation: int8(3), "x-opt-ORIG-QUEUE": "orders"}
+	want.Annotations = goamqp.Annotations{convert.ReplyTypeAnnotation: int8(3), "x-opt-ORIG-QUEUE": "orders"}
 	want.ApplicationProperties = map[string]any{envelope.OriginalQueueProperty: "orders", "count": true}
 	want.Properties.CreationTime = new(want.Properties.CreationTime.UTC())
 	got.Properties.CreationTime = new(got.Properties.CreationTime.UTC())

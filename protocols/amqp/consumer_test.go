@@ -12,6 +12,7 @@ import (
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
+	"github.com/trivium-mq/trivium/protocols/convert"
 )
 
 func durableTopic(address string, capabilities ...wire.Symbol) *wire.Terminus {
@@ -262,12 +263,12 @@ func TestBareReplyAddressGetsItsTypeForJMS(t *testing.T) {
 	sender := peer.sender(terminus("requests"))
 	for replyTo, want := range map[string]int8{"queue": 0, "topic/news": 1, "topic": 1, dynamic.Source.Address: 2} {
 		peer.send(sender, encode(&goamqp.Message{Properties: &goamqp.MessageProperties{ReplyTo: &replyTo}}))
-		equal[any](t, replyTo, peer.receive().message.Annotations[replyTypeAnnotation], want)
+		equal[any](t, replyTo, peer.receive().message.Annotations[convert.ReplyTypeAnnotation], want)
 	}
 	peer.send(sender, encode(&goamqp.Message{
-		Annotations: goamqp.Annotations{replyTypeAnnotation: int8(1)}, Properties: &goamqp.MessageProperties{ReplyTo: new("queue")},
+		Annotations: goamqp.Annotations{convert.ReplyTypeAnnotation: int8(1)}, Properties: &goamqp.MessageProperties{ReplyTo: new("queue")},
 	}))
-	equal[any](t, "a stated type", peer.receive().message.Annotations[replyTypeAnnotation], int8(1))
+	equal[any](t, "a stated type", peer.receive().message.Annotations[convert.ReplyTypeAnnotation], int8(1))
 }
 
 func TestDurableSourceOnABareName(t *testing.T) {
@@ -321,7 +322,7 @@ func TestDelayedMessageIsHeldBack(t *testing.T) {
 	peer := connect(t, start(t, settings.Config{}), "app")
 	sender := peer.sender(terminus("jobs"))
 	for body, annotations := range map[string]goamqp.Annotations{
-		"later": {deliveryTimeAnnotation: time.Now().Add(time.Hour).UnixMilli()},
+		"later": {convert.DeliveryTimeAnnotation: time.Now().Add(time.Hour).UnixMilli()},
 		"soon":  {deliveryDelayAnnotation: int64(50)},
 	} {
 		peer.send(sender, encode(&goamqp.Message{Annotations: annotations, Value: body}))

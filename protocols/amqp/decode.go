@@ -30,7 +30,7 @@ func (codec) DecodeHead(into *message.Message, head []byte) {
 		}
 	}
 	if into.ReplyTo.Name != "" {
-		into.ReplyTo.Kind = annotatedKind(jmsKinds, annotation(sections.annotations, replyTypeAnnotation))
+		into.ReplyTo.Kind = annotatedKind(convert.JMSKinds, annotation(sections.annotations, convert.ReplyTypeAnnotation))
 	}
 	for pairs := elementsOf(sections.applicationProperties); pairs.More(); {
 		into.Properties = append(into.Properties, message.Property{Name: pairs.Text(), Value: propertyValue(pairs.Next())})

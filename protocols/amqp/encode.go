@@ -52,8 +52,8 @@ func appendAnnotations(head []byte, from *message.Message, text bool) []byte {
 	} else {
 		pairs.Any(jmsBytesMessage)
 	}
-	if jmsType := slices.Index(jmsKinds, from.ReplyTo.Kind); jmsType >= 0 && from.ReplyTo.Name != "" {
-		pairs.Symbol(replyTypeAnnotation)
+	if jmsType := slices.Index(convert.JMSKinds, from.ReplyTo.Kind); jmsType >= 0 && from.ReplyTo.Name != "" {
+		pairs.Symbol(convert.ReplyTypeAnnotation)
 		pairs.Any(int8(jmsType))
 	}
 	if stamp, stamped := from.Properties.Get(envelope.IngressTimestampProperty); stamped {
@@ -63,7 +63,7 @@ func appendAnnotations(head []byte, from *message.Message, text bool) []byte {
 		}
 	}
 	if !from.DeliverAt.IsZero() {
-		pairs.Symbol(deliveryTimeAnnotation)
+		pairs.Symbol(convert.DeliveryTimeAnnotation)
 		pairs.Any(from.DeliverAt.UnixMilli())
 	}
 	return pairs.End()

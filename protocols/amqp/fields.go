@@ -5,15 +5,14 @@ import (
 
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/protocols/amqp/wire"
+	"github.com/trivium-mq/trivium/protocols/convert"
 )
 
 // The message annotations that JMS and Artemis have made customary.
 const (
 	messageTypeAnnotation     = "x-opt-jms-msg-type"
 	destinationTypeAnnotation = "x-opt-jms-dest"
-	replyTypeAnnotation       = "x-opt-jms-reply-to"
 	routingTypeAnnotation     = "x-opt-routing-type"
-	deliveryTimeAnnotation    = "x-opt-delivery-time"
 	deliveryDelayAnnotation   = "x-opt-delivery-delay"
 )
 
@@ -22,9 +21,6 @@ const (
 	jmsBytesMessage int8 = 3
 	jmsTextMessage  int8 = 5
 )
-
-// jmsKinds is indexed by the value of a destination's or a reply address's annotation.
-var jmsKinds = []message.Kind{message.Queue, message.Topic, message.TemporaryQueue, message.TemporaryTopic}
 
 // routingKinds is indexed by the value of routingTypeAnnotation.
 var routingKinds = []message.Kind{message.Topic, message.Queue}
@@ -102,7 +98,7 @@ func untypedReplyAddress(head []byte) []byte {
 	for range replyToField {
 		fields.Next()
 	}
-	if address := fields.Bytes(); len(address) > 0 && annotation(sections.annotations, replyTypeAnnotation).IsNull() {
+	if address := fields.Bytes(); len(address) > 0 && annotation(sections.annotations, convert.ReplyTypeAnnotation).IsNull() {
 		return address
 	}
 	return nil

@@ -44,7 +44,7 @@ func (protocol *protocol) AcceptPipes(accept func(*protocols.Pipe)) { protocol.a
 // attachPipe deals with an attach if it is for a pipe. The dialer starts the link
 // on which it sends, and we then start the other.
 func (connection *connection) attachPipe(transport *engine.Link, request *wire.Attach) (dealtWith bool) {
-	accept, accepting := connection.protocol.acceptPeer.(func(*protocols.Pipe))
+	accept := connection.protocol.acceptPeer
 	if links, answered := transport.Handler.(*pipeLinks); answered {
 		links.start(accept)
 		return true
@@ -55,7 +55,7 @@ func (connection *connection) attachPipe(transport *engine.Link, request *wire.A
 	newest, _ := request.Properties.Get(string(versionProperty)).(uint32)
 	oldest, _ := request.Properties.Get(string(oldestVersionProperty)).(uint32)
 	switch {
-	case !accepting || connection.client.Identity() == nil:
+	case accept == nil || connection.client.Identity() == nil:
 		transport.Detach(true, wire.Errorf(wire.NotImplemented, "this broker takes no links from others"))
 	case connection.flushPeer != nil || request.Role != wire.Sender:
 		transport.Detach(true, wire.Errorf(wire.IllegalState, "a broker starts one link on a connection, as its sender"))

@@ -23,7 +23,7 @@ type protocol struct {
 	broker *core.Broker
 	users  protocols.ClientIDs
 	// acceptPeer takes the links of other brokers. It is set before any connection opens.
-	acceptPeer any
+	acceptPeer func(*protocols.Pipe)
 
 	mutex      sync.Mutex
 	containers map[string]container

@@ -15,8 +15,8 @@ import (
 
 const (
 	readers = 4
-	// slowCall is how long a call takes before the database counts as away.
-	slowCall = 250 * time.Millisecond
+	// A call that takes slowCall may have met a busy database. After silentCall that counts as away.
+	slowCall, silentCall = 250 * time.Millisecond, 3 * time.Second
 	// partingTimeout is how long a broker that stops waits for a database that is away.
 	partingTimeout = 4 * time.Second
 )
@@ -40,9 +40,10 @@ type Store struct {
 	writer  writer
 	readers *session
 
-	lastNumber atomic.Int64
-	slowCalls  atomic.Int32
-	away       atomic.Bool
+	lastNumber             atomic.Int64
+	slowCalls, silentCalls atomic.Int32
+	// failing lasts from a call's second error until one succeeds.
+	failing atomic.Bool
 	// parting ends when the store should wait for the database no longer.
 	parting context.Context
 	part    context.CancelFunc
@@ -142,14 +143,14 @@ func (s *Store) persist(on *session, timeout time.Duration, work func(context.Co
 	defer slow.Stop()
 	for delay := time.Duration(0); s.ctx.Err() == nil; delay = retryDelay {
 		err := on.use(s.ctx, timeout, work)
-		if err == nil && s.away.CompareAndSwap(true, false) {
+		if err == nil && s.failing.CompareAndSwap(true, false) {
 			s.lease.database.log.Info("the database is back", "database", s.lease.database.String())
 		}
 		if err == nil || !mayPass(err) {
 			return err
 		}
 		// The first error may only tell of a connection that died long ago.
-		if delay > 0 && s.ctx.Err() == nil && s.away.CompareAndSwap(false, true) {
+		if delay > 0 && s.ctx.Err() == nil && s.failing.CompareAndSwap(false, true) {
 			s.lease.database.log.Warn("the database is away: producers of durable messages wait until it is back",
 				"database", s.lease.database.String(), "error", err)
 		}
@@ -161,6 +162,14 @@ func (s *Store) persist(on *session, timeout time.Duration, work func(context.Co
 func (s *Store) watchSlowCall(finished <-chan struct{}) {
 	s.slowCalls.Add(1)
 	defer s.slowCalls.Add(-1)
+	select {
+	case <-finished:
+		return
+	case <-s.parting.Done():
+	case <-time.After(silentCall - slowCall):
+		s.silentCalls.Add(1)
+		defer s.silentCalls.Add(-1)
+	}
 	select {
 	case <-finished:
 		return
@@ -177,8 +186,13 @@ func (s *Store) watchSlowCall(finished <-chan struct{}) {
 	s.Fail(errors.New("the broker stopped while the database was away"))
 }
 
+// Waiting reports that the store is waiting for the database, and so has not hung.
+func (s *Store) Waiting() bool { return s.slowCalls.Load() > 0 }
+
 // Away implements store.Store.
-func (s *Store) Away() bool { return s.slowCalls.Load() > 0 }
+func (s *Store) Away() bool {
+	return s.Waiting() && s.failing.Load() || s.silentCalls.Load() > 0 || s.Full()
+}
 
 // StopWaiting comes before the broker stops. From then on, the store fails if the database stays away.
 func (s *Store) StopWaiting() { s.part() }
@@ -207,7 +221,7 @@ func (s *Store) Queues() map[store.QueueID]store.Summary {
 
 // Full implements store.Store. A database does not tell its free space: once it has none, it counts
 // as away. Each connection's share of what waits for it then is bounded, but clients can reconnect.
-func (s *Store) Full() bool { return s.Away() && s.inbox.waitingBytes.Load() >= maxWaitingBytes }
+func (s *Store) Full() bool { return s.Waiting() && s.inbox.waitingBytes.Load() >= maxWaitingBytes }
 
 // Close implements store.Store. It returns the failure, if there was one, and keeps the lease.
 func (s *Store) Close() error { return s.closeOnce() }
