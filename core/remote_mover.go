@@ -110,6 +110,10 @@ func (q *queue) stirMover() {
 			return
 		}
 	}
+	// Consumers took the last messages that it had yet to look at, so it can now ask about its strays.
+	if len(m.strays) > 0 && !m.asking && m.restartAt == 0 && !q.moverIsBehind() {
+		m.running = q.broker.spawn(q.runMover)
+	}
 }
 
 // moverIsBehind reports that there are messages which it has yet to look at. The caller holds the queue's lock.
