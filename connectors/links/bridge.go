@@ -31,6 +31,13 @@ type bridgeTerms struct {
 	AtLeastOnce bool   `json:"atLeastOnce,omitempty"`
 }
 
+func termsOf(given settings.Bridge) bridgeTerms {
+	return bridgeTerms{
+		Name: given.Name, Inbound: given.Inbound, Queue: given.QueueName, Filter: given.Filter, Address: given.ForwardingAddress,
+		RoutingType: cmp.Or(given.RoutingType, "PASS"), AtLeastOnce: !*cmp.Or(given.UseDuplicateDetection, new(true)),
+	}
+}
+
 // bridge is the dialing end of one.
 type bridge struct {
 	links  *Links
@@ -70,10 +77,7 @@ func (links *Links) connectors(names []string) (named []settings.Connector) {
 func (links *Links) startBridges() {
 	links.Serve(bridgeService, links.acceptBridge)
 	for _, given := range links.broker.Config().Bridges {
-		started := &bridge{links: links, terms: bridgeTerms{
-			Name: given.Name, Inbound: given.Inbound, Queue: given.QueueName, Filter: given.Filter, Address: given.ForwardingAddress,
-			RoutingType: given.RoutingType, AtLeastOnce: !*cmp.Or(given.UseDuplicateDetection, new(true)),
-		}}
+		started := &bridge{links: links, terms: termsOf(given)}
 		// Nothing in the terms can fail to encode.
 		hello, _ := json.Marshal(started.terms)
 		started.dialer = links.Dial(Dial{
@@ -162,7 +166,7 @@ func (terms *bridgeTerms) route(inlet *Inlet) (Route, error) {
 	kind = terms.kind(kind)
 	destination := func(name string) message.Destination {
 		// The type is spelled out, so that an address which is auto-deleted comes back as it was.
-		if known := inlet.Client.KindOf(name); known != message.Any && cmp.Or(terms.RoutingType, "PASS") == "PASS" {
+		if known := inlet.Client.KindOf(name); known != message.Any && terms.RoutingType == "PASS" {
 			return message.Destination{Name: name, Kind: known}
 		}
 		return message.Destination{Name: name, Kind: kind}
@@ -200,7 +204,7 @@ func (bridge *bridge) plain() *protocols.PlainLink {
 		// It may be a subscription's.
 		link.From.Kind = message.Any
 	}
-	if terms.Inbound && cmp.Or(terms.RoutingType, "PASS") == "PASS" {
+	if terms.Inbound && terms.RoutingType == "PASS" {
 		link.To.Kind = message.Any
 	}
 	return link
