@@ -24,6 +24,9 @@ func (b *Broker) Reload(config settings.Config) error {
 		q.lock()
 		if !q.deleted {
 			q.watchConsumers()
+			if q.remote != nil {
+				q.restartMover()
+			}
 			q.dispatch()
 		}
 		q.unlock()

@@ -27,11 +27,6 @@ func (r *Remote) Inlet() func(*Send) error {
 	var to message.Destination
 	return func(send *Send) error {
 		sent := send.Envelope
-		if sent.Sender == "" {
-			// An operator has replayed a dead letter of the forwarding queue.
-			send.To = message.Destination{Name: sent.Address}
-			return nil
-		}
 		deliverAt, sender, itinerary, err := parseHeading(sent.Sender)
 		if err != nil {
 			return err

@@ -98,8 +98,24 @@ func (r *Remote) unsubscribed(q *queue) {
 
 func (changes *revision) unsubscribe(name string) {
 	all := &changes.broker.registry
-	if q := all.queues[name]; q != nil && q.Subscription && q.Lifetime != Volatile && !q.BoundedWhenIdle {
+	if q := all.queues[name]; q != nil && q.isDurableSubscription() {
 		all.deleteQueueIf(q, q.hasNoConsumers)
+	}
+}
+
+func (q *queue) isDurableSubscription() bool {
+	return q.Subscription && q.Lifetime != Volatile && !q.BoundedWhenIdle
+}
+
+// supersede ends a durable subscription that its owner now reads on another node with another topic or selector.
+func (changes *revision) supersede(far *remoteQueue) {
+	all := &changes.broker.registry
+	q := all.queues[far.Name]
+	if q == nil || !q.isDurableSubscription() || !far.Subscription || !far.demand.any() || far.Owner != q.Owner {
+		return
+	}
+	if (far.Address != q.Address || far.Filter != q.Filter) && all.deleteQueueIf(q, q.hasNoConsumers) {
+		changes.log.Info("A subscription was made anew on another node, without its messages, as its topic or selector changed", "queue", q.Name)
 	}
 }
 

@@ -31,6 +31,8 @@ type Notice struct {
 	Shared bool   `json:"shared,omitempty"`
 	Filter string `json:"filter,omitempty"`
 	Owner  string `json:"owner,omitempty"`
+	// Subscription says that it is a durable subscription, and not one of MQTT's.
+	Subscription bool `json:"subscription,omitempty"`
 	// Selectors are those of its consumers. The empty one takes every message.
 	Selectors []string `json:"selectors,omitempty"`
 	// Away says that a link on the path is down.
@@ -269,7 +271,7 @@ func (r *Remote) noticeOf(about subject) Notice {
 	} else if q := r.broker.registry.queues[about.name]; q != nil && q.remote.announced && !q.remote.leaving.Load() {
 		notice = Notice{
 			queueName: q.clusterName(), ID: q.ID, Durable: q.Durable, Shared: q.traits.shared, Filter: q.Filter,
-			Owner: q.Owner, Selectors: q.remote.demand.Load().texts(),
+			Owner: q.Owner, Subscription: q.isDurableSubscription(), Selectors: q.remote.demand.Load().texts(),
 		}
 	}
 	return notice

@@ -308,6 +308,7 @@ func (changes *revision) learn(node string, notice Notice) error {
 	}
 	fresh, err := newRemoteQueue(notice, w, old)
 	if err == nil {
+		changes.supersede(fresh)
 		changes.replace(old, fresh)
 	}
 	return err

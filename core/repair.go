@@ -97,6 +97,13 @@ func (o Operator) origin(sent *envelope.Envelope) (to message.Destination, addre
 		return text
 	}
 	queueName, addressName := text(envelope.OriginalQueueProperty), text(envelope.OriginalAddressProperty)
+	if isInternal(queueName) {
+		// It died between two nodes. A topic's copy no longer says which subscriptions it was for.
+		if !o.broker.remote.hasQueue(addressName) {
+			return to, ""
+		}
+		return message.Destination{Name: addressName, Kind: message.Queue}, addressName
+	}
 	if q, err := o.find(queueName); err == nil {
 		return q.destination(), cmp.Or(addressName, q.Address)
 	}

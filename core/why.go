@@ -31,18 +31,30 @@ type explanation struct {
 	links, mirrors []report.Link
 	// deadLetters names a queue of the dead-letter address that has messages.
 	deadLetters string
+	// readElsewhere says that the queue has a consumer on another node.
+	readElsewhere bool
 	causes      []report.Cause
 }
 
 // Why says what keeps a queue's messages from moving. It also takes the name of an address.
 func (o Operator) Why(name string) (report.Why, error) {
 	q, err := o.queue(name, access.View)
-	if a := o.broker.registry.address(name); q == nil && a != nil && o.broker.allows(o.who, access.View, name, "") {
-		queues := sortedByName(o.broker.registry.queuesOf(a))
-		if len(queues) != 1 {
+	if q == nil && o.broker.allows(o.who, access.View, name, "") {
+		var queues []*queue
+		a := o.broker.registry.address(name)
+		if a != nil {
+			queues = sortedByName(o.broker.registry.queuesOf(a))
+		}
+		switch waiting := o.broker.remote.fullestFor(name); {
+		case len(queues) == 1:
+			q, err = o.queue(queues[0].Name, access.View)
+		case len(queues) == 0 && waiting != nil:
+			q, err = o.queue(waiting.Name, access.View)
+		case len(queues) == 0 && o.broker.remote.isElsewhere(name):
+			return explainElsewhere(name), nil
+		case a != nil:
 			return explainAddress(a, queues), nil
 		}
-		q, err = o.queue(queues[0].Name, access.View)
 	}
 	if err != nil {
 		return report.Why{}, err
@@ -102,6 +114,7 @@ func (e *explanation) lookAround() {
 			other.unlock()
 		}
 	}
+	e.readElsewhere = q.broker.remote.isReadElsewhere(q)
 	e.blocked = q.broker.flow.blockages()[q.address]
 	for _, link := range q.broker.links() {
 		switch {

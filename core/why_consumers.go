@@ -52,6 +52,8 @@ func (e *explanation) noConsumer() {
 	text := fmt.Sprintf("The queue has had no consumer for %s.", span(since))
 	remedy := "Start a consumer. If one runs, check the name that it reads, letter case included, and its log for a refused login or permission."
 	switch {
+	case e.readElsewhere:
+		text, remedy = e.keptFromOtherNodes()
 	case q.Subscription:
 		text = fmt.Sprintf("The subscriber has been away for %s, and its messages are kept for it.", span(since))
 		remedy = "Connect it again with the same client id and subscription name. If it is gone for good, delete the queue."
