@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ type view struct {
 	ways, shortest    map[string]*way
 	byAddress, byName map[string]*namesakes
 	patterns          wildcard.Tree[*namesakes]
+	// heard has the neighbours that have told of all their queues since the start.
+	heard map[string]bool
 }
 
 // way leads to a node.
@@ -58,7 +61,10 @@ type namesakes struct {
 }
 
 func newView() view {
-	return view{ways: map[string]*way{}, shortest: map[string]*way{}, byAddress: map[string]*namesakes{}, byName: map[string]*namesakes{}}
+	return view{
+		ways: map[string]*way{}, shortest: map[string]*way{}, byAddress: map[string]*namesakes{}, byName: map[string]*namesakes{},
+		heard: map[string]bool{},
+	}
 }
 
 func checkPath(path []string) error {
@@ -271,6 +277,7 @@ func (f *Follower) Learn(news News) error {
 			}
 		}
 		if news.Complete {
+			changes.heard[f.node] = true
 			changes.through(f.node, func(far *remoteQueue) {
 				if !far.lostAt.IsZero() {
 					changes.replace(far, nil)
@@ -282,6 +289,16 @@ func (f *Follower) Learn(news News) error {
 		return f.remote.Sync()
 	}
 	return nil
+}
+
+// AwaitNews returns once every peer has told of its queues since the start, or the context has ended.
+func (r *Remote) AwaitNews(ctx context.Context) {
+	_ = poll(ctx, func() bool {
+		peers := r.transport.Peers()
+		r.broker.registry.mutex.RLock()
+		defer r.broker.registry.mutex.RUnlock()
+		return !slices.ContainsFunc(peers, func(node string) bool { return !r.heard[node] })
+	})
 }
 
 func (changes *revision) learn(node string, notice Notice) error {

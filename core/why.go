@@ -33,7 +33,7 @@ type explanation struct {
 	deadLetters string
 	// readElsewhere says that the queue has a consumer on another node.
 	readElsewhere bool
-	causes      []report.Cause
+	causes        []report.Cause
 }
 
 // Why says what keeps a queue's messages from moving. It also takes the name of an address.
@@ -203,8 +203,11 @@ func (e *explanation) linked() {
 			if link.Since.IsZero() {
 				since = 0
 			}
-			e.add("link", since, fmt.Sprintf("The %s link %s to %s passes nothing: %s.", link.Kind, quoted(link.Name), link.Peer, cmp.Or(link.Problem, "it is not connected")),
-				"Check that the other broker runs, can be reached, accepts the link's login and has room. The link goes on by itself.")
+			remedy := "Check that the other broker runs, can be reached, accepts the link's login and has room. The link then goes on by itself."
+			if link.Kind == "cluster" && !link.Connected {
+				remedy += " A node that will not return is given up with trivium cluster remove."
+			}
+			e.add("link", since, fmt.Sprintf("The %s link %s to %s passes nothing: %s.", link.Kind, quoted(link.Name), link.Peer, cmp.Or(link.Problem, "it is not connected")), remedy)
 		}
 	}
 }

@@ -37,6 +37,7 @@ func (p *protocol) joinCluster() {
 		}
 	})
 	p.spawn(p.replicas.compareRegularly)
+	p.spawn(p.releaseHeldWills)
 }
 
 // serve is core.Serve for a handler that Close cuts short and waits for.

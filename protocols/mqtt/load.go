@@ -60,7 +60,11 @@ func (p *protocol) load() error {
 			p.client.Write(loaded.record())
 		}
 		p.seats[clientID] = &seat{clientID: clientID, session: loaded}
-		p.schedule(p.seats[clientID])
+		if p.cluster == nil || loaded.will == nil {
+			p.schedule(p.seats[clientID])
+		} else {
+			loaded.will.held = true
+		}
 	}
 	p.storedSessions = len(l.sessions)
 	p.client.Run()

@@ -14,7 +14,7 @@ import (
 )
 
 // A node that a busy machine stalls must not count as out of reach.
-func init() { catchUpTimeout, describeTimeout = patience, patience }
+func init() { catchUpTimeout, describeTimeout, willHold = patience, patience, patience }
 
 // node is a stage in a cluster.
 type node struct {

@@ -82,7 +82,8 @@ func (p *protocol) release(reserved *seat, ender *core.Client) {
 	var due *will
 	p.mutex.Lock()
 	if ender != nil && reserved.session != nil {
-		if due = reserved.session.takeWill(0, true); due != nil {
+		if taken := reserved.session.takeWill(0, true); taken != nil && !taken.held {
+			due = taken
 			reserved.lingering++
 		}
 		p.discard(ender, reserved)

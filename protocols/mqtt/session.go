@@ -107,6 +107,9 @@ func (s *session) endWalk(of *subscription) {
 
 // will is a message to publish when a connection ends without a goodbye.
 type will struct {
+	// held says that it was found at the start, and waits for the other nodes.
+	held bool
+
 	// message has no expiresAt, since its time starts when it is published.
 	message       keptMessage
 	expirySeconds uint32

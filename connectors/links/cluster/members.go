@@ -243,6 +243,11 @@ func (n *Node) describeLinks() (all []report.Link) {
 }
 
 func (n *Node) whyLost(m *member) string {
+	for _, other := range n.members {
+		if other.reachable() && other.URL == m.URL {
+			return "a node with another store answers at its address; if the old store is gone for good, run trivium cluster remove " + m.id
+		}
+	}
 	for _, t := range n.targets {
 		if (t.node == m.id || t.connector.URL == m.URL) && t.dialer != nil && t.dialer.Status().Problem != "" {
 			return t.dialer.Status().Problem

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -8,7 +9,9 @@ import (
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 )
 
@@ -55,7 +58,10 @@ func TestReplayOfWhatExpiredBetweenNodes(t *testing.T) {
 	for _, to := range []message.Destination{news, jobs} {
 		nodes[0].Send(to, late)
 	}
-	nodes[0].AwaitCount("expired", 2)
+	brokertest.Eventually(t, "two expired messages", func() bool {
+		seen, _ := nodes[0].Operator().Replay(t.Context(), core.Selection{Queue: "expired", Preview: true}, nil)
+		return seen.Scanned == 2
+	})
 	done, err := nodes[0].Operator().Replay(t.Context(), core.Selection{Queue: "expired"}, nil)
 	must(t, err)
 	if done.Matched != 1 || done.Skipped != 1 {
@@ -80,8 +86,23 @@ func TestChangedDurableSubscriptionEndsOnOtherNodes(t *testing.T) {
 		must(t, listener.Close())
 		must(t, client.Close())
 		n.Send(from, coloured("red", "stale"))
+		n.AwaitCount("client.kept", 1)
 	}
 	subscribe(nodes[0], news, "")
 	subscribe(nodes[1], news, "colour = 'red'")
 	subscribe(nodes[0], topic("sport"), "colour = 'red'")
+}
+
+func TestNodeThatHasLostItsStoreIsNamedAsSuch(t *testing.T) {
+	nodes := newMesh(t, 2)
+	old := nodes[1].ID
+	nodes[1].stop()
+	nodes[1].Files = faulty.New()
+	nodes[1].Start()
+	nodes[0].AwaitLog("trivium cluster remove " + old)
+	all, err := nodes[0].Operator().Links()
+	must(t, err)
+	if !slices.ContainsFunc(all, func(one report.Link) bool { return strings.HasSuffix(one.Problem, "trivium cluster remove "+old) }) {
+		t.Errorf("the links are %+v", all)
+	}
 }

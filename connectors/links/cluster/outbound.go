@@ -118,7 +118,16 @@ func (n *Node) adopt(l *link, first status) (replaced []string, err error) {
 	m.link, m.since, l.member, l.follower = l, time.Now(), m, n.remote.Follow(node)
 	m.dialed = l.target.connector.URL
 	n.update(m, l.status)
-	return n.memberIDs(func(other *member) bool { return other.Volatile && other.link == nil && other.URL == m.URL }), nil
+	for _, other := range n.members {
+		switch {
+		case other.link != nil || other.URL != m.URL:
+		case other.Volatile:
+			replaced = append(replaced, other.id)
+		default:
+			n.log.Warn("A member is still waited for, with its groups and MQTT client ids", "member", linkName(other.Name, other.id), "url", m.URL, "reason", n.whyLost(other))
+		}
+	}
+	return replaced, nil
 }
 
 func (n *Node) startForwarders(l *link) {

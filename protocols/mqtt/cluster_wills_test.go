@@ -1,0 +1,27 @@
+package mqtt
+
+import (
+	"testing"
+
+	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/internal/brokertest"
+)
+
+func TestWillsOfACrashedNodeReachTheOthersUnlessTheClientIsBack(t *testing.T) {
+	nodes := newMesh(t, 2, settings.Config{})
+	failing, other := nodes[0], nodes[1]
+	resumes, restarts := other.homedID("resumes"), other.homedID("restarts")
+	other.run("w+ client=" + other.homedID("watcher") + "\nw> SUBSCRIBE filter=status\nw< SUBACK")
+	failing.run("a+ expiry=600 will=status client=" + other.homedID("gone") + " | gone")
+	failing.run("b+ expiry=600 will=status client=" + resumes + " | resumes")
+	failing.run("c+ expiry=600 will=status client=" + restarts + " | restarts")
+	failing.crash()
+	other.run("b+ clean=0 expiry=600 client=" + resumes)
+	other.run("c+ client=" + restarts)
+
+	failing.boot()
+	other.run("w< PUBLISH | gone")
+	brokertest.Eventually(t, "the end of the old copies", func() bool { return !failing.has(resumes) && !failing.has(restarts) })
+	failing.run("z> CONNECT\nz< CONNACK\nz> PUBLISH topic=status | last")
+	other.run("w< PUBLISH | last")
+}
