@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"context"
+	"errors"
 	"fmt"
 )
 
@@ -8,6 +10,9 @@ import (
 // anyone with a login can repeat it.
 func (c *call) audit(err error) {
 	attributes := c.auditAttributes()
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("the caller hung up, or the broker stopped serving")
+	}
 	switch {
 	case c.preview && err == nil:
 	case err == nil:

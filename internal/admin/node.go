@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -97,7 +98,12 @@ func (server *Server) Release() {
 // notServing says why there is no active core. Its text needs no login.
 func (server *Server) notServing() error {
 	switch server.state() {
+	case "unreachable":
+		return fmt.Errorf("%w: this broker stands by and cannot reach its store; see its log", errUnavailable)
 	case "standby":
+		if !slices.ContainsFunc(server.node.Members(), func(other report.Member) bool { return other.State == "active" }) {
+			return fmt.Errorf("%w: this broker is a standby, and sees no active one; unless a takeover is under way, start the primary", errUnavailable)
+		}
 		return fmt.Errorf("%w: this broker is a standby; ask the active one", errUnavailable)
 	case "starting":
 		return fmt.Errorf("%w: the broker is starting", errUnavailable)

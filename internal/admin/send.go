@@ -58,7 +58,7 @@ func send(c *call) error {
 	if err != nil {
 		return err
 	}
-	outgoing, err := c.takeMessage(sender, model, func() error { return awaitRoom(c.ctx, sender, producer, wait) })
+	outgoing, err := c.takeMessage(sender, model, func() error { return c.awaitRoom(sender, producer, wait) })
 	if err != nil {
 		return err
 	}
@@ -77,12 +77,16 @@ func send(c *call) error {
 
 // awaitRoom comes before the send, since a message that the core holds back goes
 // in later even if its sender was told that it failed.
-func awaitRoom(ctx context.Context, sender *client, producer *core.Producer, wait time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, wait)
+func (c *call) awaitRoom(sender *client, producer *core.Producer, wait time.Duration) error {
+	ctx, cancel := context.WithTimeout(c.ctx, wait)
 	defer cancel()
 	err := sender.runUntil(ctx, func() bool { return !producer.Blocked() })
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%w: the address stayed full for %s, and the message was not sent", core.ErrFull, wait)
+		state := "the address stayed full"
+		if c.active.Core.DiskFull() {
+			state = "the broker's store took no messages"
+		}
+		return fmt.Errorf("%w: %s for %s, and the message was not sent; trivium why gives the cause", core.ErrFull, state, wait)
 	}
 	return err
 }

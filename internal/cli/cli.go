@@ -81,12 +81,15 @@ func execute(ctx context.Context, arguments []string, input io.Reader, output, d
 	})
 	root.SetArgs(arguments)
 	root.SetIn(input)
-	root.SetOut(output)
+	results := &checkedOutput{writer: output}
+	root.SetOut(results)
 	root.SetErr(diagnostics)
 	command, err := root.ExecuteContextC(ctx)
 	switch {
-	case err == nil:
+	case err == nil && (results.failed == nil || command.Name() == "run"):
 		return 0
+	case err == nil:
+		err = fmt.Errorf("the command was carried out, but its output is lost: %w", results.failed)
 	case !began:
 		err = usageError("%s; see %s --help", strings.Join(strings.Fields(err.Error()), " "), command.CommandPath())
 	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)), errors.Is(err, context.Canceled):

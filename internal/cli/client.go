@@ -119,6 +119,8 @@ func (c *client) do(request *http.Request) (*http.Response, error) {
 	switch {
 	case json.Unmarshal(text, &answer) == nil && answer.Error != nil:
 		return nil, answer.Error.asError()
+	case response.StatusCode == http.StatusRequestHeaderFieldsTooLarge:
+		return nil, errors.New("the name, filter and properties are too long: the admin port takes 64 KiB of them, once they are encoded")
 	case bytes.Contains(text, []byte("HTTP request to an HTTPS server")):
 		err = fmt.Errorf("%s speaks HTTPS; write --admin %s", c.base, strings.Replace(c.base, "http://", "https://", 1))
 	case response.StatusCode == http.StatusServiceUnavailable:

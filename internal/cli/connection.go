@@ -151,6 +151,9 @@ func (c connection) authorization(mayAsk bool) (string, error) {
 		}
 	}
 	user := c.value("user")
+	if mayAsk && strings.Contains(user, ":") {
+		return "", usageError("HTTP's Basic login cannot carry the colon in %q; log in as another user, or with a certificate", user)
+	}
 	password, err := c.secret("password")
 	if err == nil && user != "" && password == "" && mayAsk {
 		if !isTerminal(c.command.InOrStdin()) {

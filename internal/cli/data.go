@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -103,9 +104,23 @@ func readArchive(command *cobra.Command, name, label string, read func(io.Reader
 		defer file.Close()
 		input = file
 	}
+	stream := untilInterrupted(command.Context(), input)
+	defer stream.Close()
 	report, clear := archiveProgress(command, label)
 	defer clear()
-	return read(input, report)
+	totals, err := read(stream, report)
+	if err != nil {
+		// An archive that Ctrl-C has cut short is not damaged.
+		err = cmp.Or(command.Context().Err(), err)
+	}
+	return totals, err
+}
+
+// remindOfUsers follows the making of a data directory, on which a broker would let everyone in.
+func remindOfUsers(command *cobra.Command, directory string) {
+	if _, err := os.Lstat(filepath.Join(directory, "users.json")); err != nil {
+		command.PrintErrln(plain("Users are not copied. If the original has a users.json, put it into " + directory + " before the start."))
+	}
 }
 
 func restoreCommand(verb, summary string) *cobra.Command {
@@ -116,6 +131,7 @@ func restoreCommand(verb, summary string) *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("nothing was restored from %s: %w", arguments[0], err)
 		}
+		defer remindOfUsers(command, directory)
 		return newPrinter(command).result(totals, "Restored %s to %s, as of %s.", describeTotals(totals), directory, totals.TakenAt.Format(time.RFC3339))
 	})
 }

@@ -119,6 +119,7 @@ func salvageCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		defer remindOfUsers(command, arguments[0])
 		return conclude(out, found, "Copied %s to %s. %s is unchanged.", describeTotals(found.Totals), arguments[0], directory)
 	})
 }

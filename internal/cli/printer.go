@@ -47,18 +47,13 @@ func addJSONFlag(command *cobra.Command) {
 func newPrinter(command *cobra.Command) *printer {
 	out := &printer{output: command.OutOrStdout()}
 	out.wantsJSON, _ = command.Flags().GetBool("json") // false where there is no such flag
-	if isTerminal(out.output) {
+	if file, _ := fileOf(out.output); isTerminal(out.output) {
 		out.colours = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-		if out.width, _, _ = term.GetSize(int(out.output.(*os.File).Fd())); out.width <= 0 {
+		if out.width, _, _ = term.GetSize(int(file.Fd())); out.width <= 0 {
 			out.width = 80
 		}
 	}
 	return out
-}
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // plain writes what a terminal would act on, or would not show, as Go would in a string.

@@ -11,7 +11,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -147,7 +146,7 @@ func (out *printer) body(content io.Reader, endLine bool) error {
 
 // sync makes what went to a file safe, since the broker is about to forget it.
 func (out *printer) sync() error {
-	if file, ok := out.output.(*os.File); ok {
+	if file, ok := fileOf(out.output); ok {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 			return file.Sync()
 		}

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 )
@@ -71,7 +72,9 @@ func sendCommand() *cobra.Command {
 func (given sendFlags) header(command *cobra.Command) (http.Header, error) {
 	header := http.Header{"Trivium-Durable": {strconv.FormatBool(!given.nonDurable)}, "Trivium-Priority": {strconv.Itoa(given.priority)}}
 	for _, text := range textHeaders {
-		if value := command.Flag(text.flag).Value.String(); value != "" {
+		if value := command.Flag(text.flag).Value.String(); !utf8.ValidString(value) {
+			return nil, usageError("--%s: %q is not UTF-8", text.flag, value)
+		} else if value != "" {
 			header.Set(text.header, url.PathEscape(value))
 		}
 	}
@@ -86,8 +89,8 @@ func (given sendFlags) header(command *cobra.Command) (http.Header, error) {
 	properties := map[string]any{}
 	for index, pair := range slices.Concat(given.properties, given.typedProperties) {
 		name, value, found := strings.Cut(pair, "=")
-		if !found || name == "" {
-			return nil, usageError("the property %q is not NAME=VALUE", pair)
+		if !found || name == "" || !utf8.ValidString(pair) {
+			return nil, usageError("the property %q is not NAME=VALUE in UTF-8", pair)
 		}
 		if properties[name] = value; index < len(given.properties) {
 			continue
@@ -153,6 +156,11 @@ func (given sendFlags) send(command *cobra.Command, broker *client, out *printer
 		to = to.with("routingType", "ANYCAST")
 	} else if given.multicast {
 		to = to.with("routingType", "MULTICAST")
+	}
+	if length < 0 {
+		stream := untilInterrupted(command.Context(), body)
+		defer stream.Close()
+		body = stream
 	}
 	bar := newProgress(command, "Sending", true)
 	for sent := range int64(given.count) {

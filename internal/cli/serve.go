@@ -34,6 +34,8 @@ type running struct {
 	config trivium.Config // as it was at the start
 	log    *logging.Log
 	server *trivium.Server
+	// guarded says that security-settings are in force.
+	guarded bool
 }
 
 func serve(command *cobra.Command, flags runFlags) error {
@@ -47,7 +49,7 @@ func serve(command *cobra.Command, flags runFlags) error {
 	if err != nil {
 		return err
 	}
-	broker := &running{flags: flags, config: config}
+	broker := &running{flags: flags, config: config, guarded: len(config.SecuritySettings) > 0}
 	if broker.log, err = logging.Open(config.Logging, command.ErrOrStderr()); err != nil {
 		return err
 	}
@@ -104,7 +106,10 @@ func (broker *running) reload() {
 	log := broker.log.With("component", "config")
 	file, config, err := broker.flags.load()
 	if err == nil && broker.flags.config != "" {
-		if err = broker.server.Reload(config); err != nil {
+		if len(config.SecuritySettings) == 0 && broker.guarded {
+			// So looks a file that is half written, or that a full disk has emptied.
+			err = fmt.Errorf("%s has no security-settings any more, which would let every user send and consume everywhere; if that is meant, restart the broker", broker.flags.config)
+		} else if err = broker.server.Reload(config); err != nil {
 			err = file.Locate(err)
 		}
 	}
@@ -113,6 +118,7 @@ func (broker *running) reload() {
 		log.Error("the settings were not reloaded, and the old ones stay", "error", err)
 		return
 	}
+	broker.guarded = len(config.SecuritySettings) > 0
 	broker.log.Reload(config.Logging)
 	if broker.flags.config == "" {
 		log.Info("there is no --config file to reload")

@@ -32,16 +32,21 @@ func Update(path string, change func([]User) ([]User, error)) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
+	_, unmarked := os.Lstat(LockPath(path))
 	lock := flock.New(LockPath(path))
 	if err := lock.Lock(); err != nil {
 		return fmt.Errorf("cannot lock the users file: %w", err)
 	}
 	defer lock.Close()
 	users, err := changed(path, change)
-	if err != nil {
-		return err
+	if err == nil {
+		err = replace(path, format(users))
 	}
-	return replace(path, format(users))
+	if _, missing := os.Lstat(path); errors.Is(unmarked, fs.ErrNotExist) && errors.Is(missing, fs.ErrNotExist) {
+		// The first write has failed, and its lock file would keep the broker from starting.
+		_ = os.Remove(LockPath(path))
+	}
+	return err
 }
 
 func changed(path string, change func([]User) ([]User, error)) ([]User, error) {
