@@ -12,9 +12,11 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -102,9 +104,14 @@ func (c *client) newRequest(method string, to route, body io.Reader) (*http.Requ
 
 // do returns a successful response, which the caller closes.
 func (c *client) do(request *http.Request) (*http.Response, error) {
-	response, err := c.http.Do(request)
+	var sent atomic.Bool
+	trace := &httptrace.ClientTrace{WroteRequest: func(outcome httptrace.WroteRequestInfo) { sent.Store(outcome.Err == nil) }}
+	response, err := c.http.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 	if err != nil {
-		return nil, c.unreachable(err)
+		if err = c.unreachable(err); sent.Load() && request.Method != http.MethodGet {
+			err = fmt.Errorf("%w. The request was sent and may take effect, so look before you repeat it", err)
+		}
+		return nil, err
 	}
 	if response.StatusCode/100 == 2 {
 		// Work on a queue may rightly wait for long, such as for room in an address.

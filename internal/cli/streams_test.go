@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -75,4 +77,14 @@ func TestAnEmptiedFileDoesNotLiftThePermissions(t *testing.T) {
 func TestABackupWithoutAPrimarySaysSo(t *testing.T) {
 	broker := startProcess(t, "ha-policy: {role: backup}\n")
 	broker.expect(exitUnreachable, "sees no active one", "queue", "stat")
+}
+
+func TestAChangeWithoutAnAnswerMayHaveBeenMade(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		_, _ = io.Copy(io.Discard, request.Body)
+		panic(http.ErrAbortHandler)
+	}))
+	defer server.Close()
+	broker := shell{t: t, admin: server.URL}
+	broker.expect(exitUnreachable, "may take effect", "send", "orders", "one")
 }
