@@ -22,7 +22,7 @@ func CheckConfig(config settings.Config) error {
 		}
 		for _, q := range slices.Concat(configured.Anycast, configured.Multicast) {
 			_, err := parseSelector(q.Filter)
-			if err = cmp.Or(err, checkName(q.Name)); err != nil {
+			if err = cmp.Or(err, checkQueueName(q.Name)); err != nil {
 				return fmt.Errorf("queue %q of address %q: %w", q.Name, configured.Name, err)
 			}
 			if queueNames[q.Name] {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -27,8 +28,24 @@ func checkName(name string) error {
 	return nil
 }
 
+// checkEnd refuses a backslash that would escape the "::" of address::queue.
+func checkEnd(name string) error {
+	if backslashes := len(name) - len(strings.TrimRight(name, `\`)); backslashes%2 == 1 {
+		return fmt.Errorf("%w: the name %.200q ends in a backslash that escapes nothing; double it", ErrInvalid, name)
+	}
+	return nil
+}
+
+// checkQueueName is for a new queue, which address::queue must be able to name.
+func checkQueueName(name string) error {
+	if strings.HasPrefix(name, ":") {
+		return fmt.Errorf("%w: the name of queue %.200q begins with a colon; put a backslash before that", ErrInvalid, name)
+	}
+	return cmp.Or(checkName(name), checkEnd(name))
+}
+
 func checkAddressName(name string) error {
-	if err := checkName(name); err != nil || !wildcard.IsPattern(name) {
+	if err := cmp.Or(checkName(name), checkEnd(name)); err != nil || !wildcard.IsPattern(name) {
 		return err
 	}
 	words := 0
@@ -42,11 +59,12 @@ func checkAddressName(name string) error {
 }
 
 // parseName checks a name and splits "address::queue". A bare address gives no queue.
+// In a longer run of colons the last two divide, since an address may end in one.
 func parseName(name string) (addressName, queueName string, err error) {
 	for index := 0; index+1 < len(name); index++ {
 		if name[index] == '\\' {
 			index++
-		} else if name[index] == ':' && name[index+1] == ':' {
+		} else if name[index] == ':' && name[index+1] == ':' && !strings.HasPrefix(name[index+2:], ":") {
 			addressName, queueName = name[:index], name[index+2:]
 			if err := checkName(queueName); err != nil {
 				return "", "", err

@@ -187,7 +187,7 @@ func (o Operator) CreateQueue(wanted NewQueue) error {
 		Name: wanted.Name, Address: cmp.Or(wanted.Address, wanted.Name), Multicast: multicast,
 		Filter: strings.TrimSpace(wanted.Filter), Durable: wanted.Durable && o.broker.persistent,
 	}
-	if err = cmp.Or(o.permitChange(creation(wanted.Durable), defined.Address, defined.Name), err, checkName(defined.Name), checkNotInternal(defined.Name)); err != nil {
+	if err = cmp.Or(o.permitChange(creation(wanted.Durable), defined.Address, defined.Name), err, checkQueueName(defined.Name), checkNotInternal(defined.Name)); err != nil {
 		return err
 	}
 	if !o.manages(defined.Address, defined.Name) {

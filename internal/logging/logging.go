@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"sync/atomic"
 
 	"gopkg.in/natefinch/lumberjack.v2"
@@ -30,6 +31,10 @@ type Log struct {
 func Open(config settings.Logging, console io.Writer) (*Log, error) {
 	log, output := &Log{}, console
 	if config.File != "" {
+		// Rotation renames whatever has the name, at once if it cannot be opened for writing.
+		if info, err := os.Stat(config.File); err == nil && !info.Mode().IsRegular() {
+			return nil, fmt.Errorf("the log file %s is a directory, a device or a pipe; name a plain file, or none for standard error alone", config.File)
+		}
 		log.file = &lumberjack.Logger{
 			Filename:   config.File,
 			MaxSize:    int(cmp.Or(config.MaxFileSize, defaultMaxFileSize) >> 20),

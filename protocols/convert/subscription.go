@@ -25,5 +25,9 @@ func (subscription Subscription) Queue() string {
 	if subscription.Global {
 		return name + ":global"
 	}
-	return ownerEscapes.Replace(subscription.ClientID) + "." + name
+	owner := ownerEscapes.Replace(subscription.ClientID)
+	if strings.HasPrefix(owner, ":") {
+		owner = `\` + owner
+	}
+	return owner + "." + name
 }
