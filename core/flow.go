@@ -52,7 +52,9 @@ type account struct {
 	// unpageable is set by a last-value queue, which needs its messages in memory.
 	unpageable, hasWaiters, overfull atomic.Bool
 	// shut is set on the gate at which a cluster holds back the groups that have no home.
-	shut      atomic.Bool
+	shut atomic.Bool
+	// shedding counts the queues that are giving up all their groups.
+	shedding  atomic.Int32
 	allowance allowance
 	// blockedAt is when producers began to wait. The flow's lock guards it.
 	blockedAt int64
@@ -217,6 +219,9 @@ func (a *address) fullError(cause string) error {
 	if a.shut.Load() {
 		return fmt.Errorf("%w: the message has waited too long for %s", ErrFull, cause)
 	}
+	if cause == "min-disk-free" {
+		return fmt.Errorf("%w: the disk is full, or has less free than min-disk-free", ErrFull)
+	}
 	return fmt.Errorf("%w: address %.200q has reached %s", ErrFull, a.name, cause)
 }
 
@@ -278,10 +283,14 @@ func (f *flow) takeUnblocked() (woken []*Client, waiting bool) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	for full, clients := range f.waiters {
-		if action, _ := full.pressure(); action != settings.Block || len(clients) == 0 {
+		switch action, cause := full.pressure(); {
+		case action != settings.Block || len(clients) == 0:
 			woken = slices.AppendSeq(woken, maps.Keys(clients))
 			delete(f.waiters, full)
 			full.hasWaiters.Store(false)
+		case full.overflows(cause):
+			// Only moved messages go, so the others' wait has not ended.
+			woken = slices.AppendSeq(woken, maps.Keys(clients))
 		}
 	}
 	return woken, len(f.waiters) > 0

@@ -35,9 +35,11 @@ type mover struct {
 	// decides. used are those with one for a consumer here. Both count from the last restart.
 	strays map[int]string
 	used   map[int]bool
-	// asking says that the homes are being asked where some groups should go.
-	asking   bool
+	// asking has the homes that are being asked where some groups should go.
+	asking   map[string]bool
 	askPause time.Duration
+	// shedding says that all groups should go elsewhere, by the latest orders.
+	shedding bool
 }
 
 // orders say what to do with a queue's messages, for one batch.
@@ -67,6 +69,7 @@ func (q *queue) restartMover() {
 	m := &q.remote.mover
 	m.revision, m.stalled, m.passed, m.strays, m.used = m.revision+1, false, nil, nil, nil
 	m.active, m.cursors, m.restartAt, m.restUntil = true, [store.Priorities]uint64{}, 0, 0
+	q.setShedding(false)
 }
 
 // reviewMoves locks.
@@ -111,7 +114,7 @@ func (q *queue) stirMover() {
 		}
 	}
 	// Consumers took the last messages that it had yet to look at, so it can now ask about its strays.
-	if len(m.strays) > 0 && !m.asking && m.restartAt == 0 && !q.moverIsBehind() {
+	if len(m.strays) > 0 && m.restartAt == 0 && !q.moverIsBehind() {
 		m.running = q.broker.spawn(q.runMover)
 	}
 }

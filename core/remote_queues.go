@@ -125,6 +125,7 @@ func (r *Remote) added(q *queue) {
 
 // deleted is called, with the registry's lock and the queue's, for each queue that ends.
 func (r *Remote) deleted(q *queue) {
+	q.setShedding(false)
 	r.announce(q, false)
 	if q.remote.leaving.Load() {
 		r.Write(leavingPrefix+q.Name, nil)

@@ -57,6 +57,7 @@ func (r *Remote) redistributionOrders(q *queue) orders {
 		state.stalled, state.restartAt = true, q.now+moveRestMilliseconds
 	}
 	given.sheds = state.homed && (leaving || !given.local.any() && len(given.takers) > 0)
+	q.setShedding(given.sheds && !q.deleted)
 	if given.onlyGroups = !r.redistributes(q) || leaving && !state.homed; given.onlyGroups && !state.homed {
 		given.takers = nil
 	}
@@ -129,7 +130,7 @@ func (given *redistribution) decided() {
 	defer q.unlock()
 	state := q.remote
 	// A slot that consumers on two nodes need moves only once those here have finished with it.
-	if len(state.strays) == 0 || state.asking || !given.sheds && (state.restartAt != 0 || q.moverIsBehind()) {
+	if len(state.strays) == 0 || !given.sheds && (state.restartAt != 0 || q.moverIsBehind()) {
 		return
 	}
 	slots := state.strays

@@ -63,34 +63,67 @@ func (r *Remote) neighbours() (nodes []string) {
 	return nodes
 }
 
-// askHomes starts a shed in the background. Once it is over, the queue is looked through
-// again. The caller holds the queue's lock.
+// askHomes starts a shed in the background with each home that has none under way. No home
+// waits for another, whose shed may need the room that its messages take. The caller holds the queue's lock.
 func (r *Remote) askHomes(q *queue, slots map[int]string) {
-	q.remote.asking = r.broker.spawn(func() {
-		state, byHome, failed := r.homes.state.Load(), map[string]*shedRequest{}, len(slots) == 0
-		for slot, node := range slots {
-			if state.isMoving(slot) {
-				failed = true
-				continue
-			}
-			home := state.now[slot]
-			if byHome[home] == nil {
-				byHome[home] = &shedRequest{Queue: new(q.clusterName()), Reach: r.neighbours(), Leaving: q.remote.leaving.Load(), Selective: node != ""}
-			}
-			put(&byHome[home].Slots, slot, node)
+	state, byHome, failed := r.homes.state.Load(), map[string]*shedRequest{}, len(slots) == 0
+	for slot, node := range slots {
+		if state.isMoving(slot) {
+			failed = true
+			continue
 		}
-		for home, request := range byHome {
-			failed = r.tell(r.ctx, home, shedSubject, request) != nil || failed
+		home := state.now[slot]
+		if byHome[home] == nil {
+			byHome[home] = &shedRequest{Queue: new(q.clusterName()), Leaving: q.remote.leaving.Load(), Selective: node != ""}
 		}
-		q.lock()
-		defer q.unlock()
-		// Each attempt reads the backlog again, so they grow rare.
-		if q.remote.askPause = min(max(2*q.remote.askPause, firstAskPause), lastAskPause); !failed {
-			q.remote.askPause = 0
+		put(&byHome[home].Slots, slot, node)
+	}
+	if len(byHome) == 0 {
+		q.endAsking(failed)
+	}
+	for home, request := range byHome {
+		if q.remote.asking[home] {
+			continue
 		}
-		q.remote.asking, q.remote.restartAt = false, q.now+q.remote.askPause.Milliseconds()
-		q.dispatch()
-	})
+		put(&q.remote.asking, home, r.broker.spawn(func() {
+			request.Reach = r.neighbours()
+			err := r.tell(r.ctx, home, shedSubject, request)
+			q.lock()
+			defer q.unlock()
+			delete(q.remote.asking, home)
+			q.endAsking(failed || err != nil)
+			q.dispatch()
+		}))
+	}
+}
+
+// endAsking has the queue looked through again. The caller holds its lock.
+func (q *queue) endAsking(failed bool) {
+	m := &q.remote.mover
+	// Each attempt reads the backlog again, so they grow rare.
+	if m.askPause = min(max(2*m.askPause, firstAskPause), lastAskPause); !failed {
+		m.askPause = 0
+	}
+	m.restartAt = q.now + m.askPause.Milliseconds()
+}
+
+// setShedding is called with the queue's lock.
+func (q *queue) setShedding(shedding bool) {
+	switch m := &q.remote.mover; {
+	case shedding && !m.shedding:
+		q.address.shedding.Add(1)
+	case !shedding && m.shedding:
+		q.address.shedding.Add(-1)
+	}
+	q.remote.shedding = shedding
+}
+
+// overflows reports that the address takes moved messages past a limit of its own. A queue
+// that sheds has no consumer to make room, and its sheds wait for what is on its way to it.
+// That is bounded: a home stops sending once it is asked.
+func (a *address) overflows(cause string) bool {
+	own := cause == "max-size-bytes" || cause == "max-size-messages" || cause == "page-limit-bytes"
+	return own && a.shedding.Load() > 0 && a.broker.flow.memoryBytes.Load() < a.broker.maxMemoryBytes
 }
 
 // shed runs on the home.

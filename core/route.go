@@ -239,12 +239,16 @@ func (r *registry) resolveLastResort(path *route, addressName string) error {
 
 // pressure returns the address that blocks or refuses a message on this route, if any.
 func (path *route) pressure() (full *address, action settings.FullPolicy, cause string) {
-	return pressureOn(path.gates)
+	return path.pressureOn(path.gates)
 }
 
-func pressureOn(gates []*address) (full *address, action settings.FullPolicy, cause string) {
+func (path *route) pressureOn(gates []*address) (full *address, action settings.FullPolicy, cause string) {
 	for _, gate := range gates {
-		switch gateAction, gateCause := gate.pressure(); gateAction {
+		gateAction, gateCause := gate.pressure()
+		if gateAction != "" && path.remote != nil && path.remote.trip.moved && gate.overflows(gateCause) {
+			continue
+		}
+		switch gateAction {
 		case settings.Fail:
 			return gate, gateAction, gateCause
 		case settings.Block:

@@ -133,7 +133,7 @@ func (pass *routing) route(p *Producer, send *Send) (dealtWith bool) {
 func (pass *routing) admit(p *Producer, send *Send) (outcome result, dealtWith bool) {
 	c := pass.client
 	outcome.tag = send.Tag
-	if full, action, cause := pressureOn(p.route.gatesFor(c.broker, send.Envelope)); full != nil {
+	if full, action, cause := p.route.pressureOn(p.route.gatesFor(c.broker, send.Envelope)); full != nil {
 		if action == settings.Block && p.wait.goOn(c, full, cause) || p.outwaits() {
 			return outcome, false
 		}

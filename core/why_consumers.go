@@ -16,6 +16,10 @@ func (e *explanation) consumers() {
 		e.noConsumer()
 		return
 	}
+	if e.has("link") {
+		// What a link holds has been explained, and no application is to blame for it.
+		competing = slices.DeleteFunc(competing, func(consumer *Consumer) bool { return consumer.link })
+	}
 	held := q.longestHeld()
 	var sitting, unread, creditless, committing []*Consumer
 	for _, consumer := range competing {
@@ -52,6 +56,9 @@ func (e *explanation) noConsumer() {
 	text := fmt.Sprintf("The queue has had no consumer for %s.", span(since))
 	remedy := "Start a consumer. If one runs, check the name that it reads, letter case included, and its log for a refused login or permission."
 	switch {
+	case q.remote != nil && q.remote.role == stagingQueue:
+		text = "These messages are of groups that have their home here, and wait to go to the node that holds each."
+		remedy = "That node is full or out of reach, or the groups are moving. See trivium cluster status, and ask the nodes that have the consumers."
 	case e.readElsewhere:
 		text, remedy = e.keptFromOtherNodes()
 	case q.Subscription:

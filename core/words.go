@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -34,7 +35,7 @@ func counted[Count int | int64](count Count, noun, singular, several string) str
 }
 
 func span(milliseconds int64) string {
-	switch length := time.Duration(milliseconds) * time.Millisecond; {
+	switch length := time.Duration(min(milliseconds, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond; {
 	case length < time.Second:
 		return "less than a second"
 	case length < 2*time.Minute:
