@@ -104,9 +104,6 @@ func (broker *Broker) URLs() []string {
 	return urls
 }
 
-// Reload passes new settings to the running broker.
-func (broker *Broker) Reload(config settings.Config) error { return broker.running.Reload(config) }
-
 // Restart stops the broker, if it runs, and starts it on the same data and ports.
 func (broker *Broker) Restart() {
 	broker.test.Helper()

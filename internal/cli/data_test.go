@@ -287,6 +287,9 @@ func TestSalvageSaysWhatIsLostAndLeavesTheOriginal(t *testing.T) {
 	if !maps.Equal(filesIn(t, damaged), before) {
 		t.Error("the original was changed")
 	}
+	if _, err := trivium.Start(trivium.Config{DataDirectory: damaged}); err == nil || !strings.Contains(err.Error(), "trivium data salvage") {
+		t.Errorf("a start on the damage gave %v", err)
+	}
 	_, sh = startBroker(t, trivium.Config{DataDirectory: saved})
 	sh.expect(0, "^the first order\nthe third order\n$", "receive", "orders", "--count", "2", "--wait", "1m")
 }

@@ -15,6 +15,9 @@ func TestNoTwoSubscriptionsShareAQueue(t *testing.T) {
 				if other, taken := owners[subscription.Queue()]; taken {
 					t.Errorf("%+v and %+v share the queue %q", subscription, other, subscription.Queue())
 				}
+				if subscription.ClientID != "" && subscription.Queue()[0] == ':' {
+					t.Errorf("the queue of %+v begins with a colon", subscription)
+				}
 				owners[subscription.Queue()] = subscription
 			}
 		}

@@ -88,6 +88,9 @@ func open(options Options, limits limits) (*Store, error) {
 
 	s := newStore(&environment{options: options, limits: limits, directory: directory, closing: make(chan struct{})})
 	if err := s.restore(); err != nil {
+		if errors.Is(err, errDamaged) {
+			err = fmt.Errorf("%w; restore a backup, or see with trivium data check what trivium data salvage can save", err)
+		}
 		return nil, errors.Join(fmt.Errorf("cannot open the store in %s: %w", options.Directory, err), s.closeFiles())
 	}
 	s.opened = true
