@@ -33,3 +33,15 @@ func Items(stored []byte) (forwarded, mirrored []byte) {
 	mirrored = appendItem(nil, callItem, 1, appendBytes(appendNumbers(mirrorCall(bodyCall, "r"), 4, 0, 0), stored))
 	return forwarded, appendItem(mirrored, callItem, 2, sent.append(mirrorCall(updateCall, "q")))
 }
+
+// BodyCall is a mirror's, with the last part of a body or with one that a byte more must follow.
+func BodyCall(queue string, sequence uint64, head, part []byte, last bool) []byte {
+	leftBytes := uint64(1)
+	if last {
+		leftBytes = 0
+	}
+	return append(appendBytes(appendNumbers(mirrorCall(bodyCall, queue), 4, sequence, leftBytes), head), part...)
+}
+
+// DropCall is a mirror's.
+func DropCall(queue string) []byte { return mirrorCall(dropCall, queue) }

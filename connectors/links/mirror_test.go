@@ -2,6 +2,7 @@ package links_test
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/connectors/links"
 	"github.com/trivium-mq/trivium/core"
+	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/message"
 	"github.com/trivium-mq/trivium/core/report"
 	"github.com/trivium-mq/trivium/core/settings"
@@ -397,5 +399,60 @@ func TestMirrorsSourceBoundsTheQueuesThatItsTargetNames(t *testing.T) {
 	source.AwaitLog("too many queues")
 	if kept := source.link().Backlog; kept == 0 || kept*nameBytes > mostBytes {
 		t.Errorf("the source keeps %d names", kept)
+	}
+}
+
+func TestMirrorsTargetBoundsTheLargeMessagesThatAwaitAnUpdate(t *testing.T) {
+	t.Parallel()
+	const mostQueues, mostMessages = 32, 4096
+	source, target := newSite(t, "source").start(), newSite(t, "target").start()
+	peer := source.dialService(target, "mirror")
+	headWith := func(padding int) []byte {
+		return storedForm(envelope.FromModel(&message.Message{Durable: true, Properties: message.Properties{{Name: "p", Value: strings.Repeat("p", padding)}}}))
+	}
+	call := func(content []byte) error { _, err := peer.Call(source.Context(), content); return err }
+	refused := func(what string, content []byte) {
+		t.Helper()
+		if err := call(content); !errors.Is(err, core.ErrLimit) {
+			t.Fatalf("%s gave %v", what, err)
+		}
+	}
+	head, part := headWith(1), []byte("x")
+
+	names := numbered("q", 0, mostQueues)
+	for _, name := range names {
+		must(t, call(links.BodyCall(name, 1, head, part, false)))
+	}
+	refused("one queue more", links.BodyCall("more", 1, head, part, false))
+	// Those that have begun go on, and each that ends makes room.
+	must(t, call(links.BodyCall(names[0], 1, nil, part, true)))
+	must(t, call(links.BodyCall(names[0], 2, head, part, false)))
+	refused("a second unfinished body", links.BodyCall(names[0], 3, head, part, false))
+	must(t, call(links.DropCall(names[1])))
+
+	heavy := headWith(1<<20 + 100)
+	for sequence := range uint64(3) {
+		must(t, call(links.BodyCall("heavy", sequence, heavy, part, true)))
+	}
+	// A malformed one is remembered too, and needs no sync.
+	for sequence := range uint64(mostMessages) {
+		must(t, call(links.BodyCall("many", sequence, []byte("junk"), part, true)))
+	}
+	refused("a fourth head of 1 MiB", links.BodyCall("heavy", 3, heavy, part, true))
+	refused("one message more", links.BodyCall("many", mostMessages, head, part, true))
+}
+
+func TestMirrorCopiesTheLargeMessagesOfManyQueues(t *testing.T) {
+	source, target := mirrored(t)
+	source.Config.MinLargeMessageSize = 1000
+	source.start()
+	names, large := numbered("q", 0, 40), string(noise(2000))
+	for _, name := range names {
+		source.sendBodies(name, large, large+name)
+	}
+	target.start()
+	settle(source)
+	for _, name := range names {
+		target.expect(name, large, large+name)
 	}
 }

@@ -25,9 +25,13 @@ import (
 func (s *site) dial(to *site, handler links.Handler) *links.Peer {
 	s.T.Helper()
 	to.Running.Links().Serve("test", func(*links.Peer) (links.Handler, error) { return handler, nil })
+	return s.dialService(to, "test")
+}
+
+func (s *site) dialService(to *site, service string) *links.Peer {
 	peers := make(chan *links.Peer, 1)
 	s.Running.Links().Dial(links.Dial{
-		Service: "test", Connectors: []settings.Connector{{URL: to.Door.URL()}}, User: "admin", Password: secret, Retry: quick,
+		Service: service, Connectors: []settings.Connector{{URL: to.Door.URL()}}, User: "admin", Password: secret, Retry: quick,
 		Connected: func(peer *links.Peer) (links.Handler, error) {
 			select {
 			case peers <- peer:
