@@ -48,7 +48,7 @@ type bridge struct {
 	problem atomic.Pointer[string]
 }
 
-// CheckConfig checks what the settings cannot: the bridges' filters and addresses.
+// CheckConfig checks what the settings cannot: the links' filters and addresses.
 func CheckConfig(config *settings.Config) error {
 	for index, given := range config.Bridges {
 		fault := func(key string, err error) error {
@@ -59,6 +59,14 @@ func CheckConfig(config *settings.Config) error {
 		}
 		if wildcard.IsPattern(given.ForwardingAddress) {
 			return fault("forwarding-address", fmt.Errorf("%q has a wildcard, so it cannot be sent to", given.ForwardingAddress))
+		}
+	}
+	for index, given := range config.Mirrors {
+		for _, prefix := range given.AddressFilter {
+			if wildcard.IsPattern(strings.TrimPrefix(prefix, "!")) || strings.HasSuffix(prefix, "*") {
+				err := fmt.Errorf(`%q has a wildcard, and this takes prefixes; give only the start of the addresses, as in "orders."`, prefix)
+				return &settings.Error{Path: fmt.Sprintf("mirrors[%d].address-filter", index), Err: err}
+			}
 		}
 	}
 	return nil

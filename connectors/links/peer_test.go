@@ -228,3 +228,15 @@ func TestLinkSettingsAreChecked(t *testing.T) {
 		}
 	}
 }
+
+// A wildcard taken as a prefix would copy nothing, or exclude nothing, and show no lag.
+func TestMirrorsFilterTakesNoWildcard(t *testing.T) {
+	for prefix, good := range map[string]bool{
+		"orders.": true, "!orders.test": true, "c#": true, "orders.#": false, "#": false, "!*.test": false, "orders*": false,
+	} {
+		err := links.CheckConfig(&settings.Config{Mirrors: []settings.Mirror{{AddressFilter: []string{"jobs", prefix}}}})
+		if failure, _ := errors.AsType[*settings.Error](err); (err == nil) != good || err != nil && failure.Path != "mirrors[0].address-filter" {
+			t.Errorf("%q gave %v", prefix, err)
+		}
+	}
+}
