@@ -96,6 +96,13 @@ type CopyIndex interface {
 	RemembersCopies(queue store.QueueID) bool
 }
 
+// HoldsCopies reports that a mirror's source has yet to give up a message that it copied to a queue. It waits for the disk.
+func (b *Broker) HoldsCopies(name string) bool {
+	index, able := b.store.(CopyIndex)
+	stored, found := b.FindStoredQueue(name)
+	return able && found && index.RemembersCopies(stored.ID)
+}
+
 // remembersCopies locks. It keeps an emptied queue from being auto-deleted with the only
 // knowledge of what was acked here, since the source would then bring all that back.
 func (q *queue) remembersCopies() bool {

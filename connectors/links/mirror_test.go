@@ -456,3 +456,22 @@ func TestMirrorCopiesTheLargeMessagesOfManyQueues(t *testing.T) {
 		target.expect(name, large, large+name)
 	}
 }
+
+func TestMirrorKeepsTheQueueOfAnMQTTSessionThroughItsRestart(t *testing.T) {
+	source, target := mirrored(t)
+	// This subscription's queue is named like a session's.
+	const name = "$mqtt.device"
+	source.ClientID = "$mqtt"
+	target.start()
+	subscriber, err := source.start().Client.OpenReceiver(source.Context(), topic("news"), connectors.ReceiverOptions{Subscription: "device", Durable: true})
+	must(t, err)
+	must(t, subscriber.Close())
+	must(t, source.Client.Send(source.Context(), topic("news"), durable("kept")))
+	settle(source)
+	target.AwaitCount(name, 1)
+	source.Stop()
+	target.Stop()
+	if count := target.start().Count(name); count != 1 {
+		t.Errorf("the queue has %d messages", count)
+	}
+}

@@ -95,7 +95,8 @@ func (p *protocol) restoreQueues(sessions map[string]*session) {
 		if wanted[queue.Name] || !strings.HasPrefix(queue.Name, sessionQueuePrefix) && !strings.HasPrefix(queue.Name, sharedQueuePrefix) {
 			continue
 		}
-		if _, isSubscription := p.client.FindSubscription(queue.Name); isSubscription {
+		// A mirror copies a session's queues without the session.
+		if _, isSubscription := p.client.FindSubscription(queue.Name); isSubscription && !p.broker.HoldsCopies(queue.Name) {
 			_ = p.client.DeleteQueue(queue.Name) // Nothing is consuming yet.
 		}
 	}
