@@ -62,11 +62,23 @@ func CheckConfig(config *settings.Config) error {
 		}
 	}
 	for index, given := range config.Mirrors {
-		for _, prefix := range given.AddressFilter {
-			if wildcard.IsPattern(strings.TrimPrefix(prefix, "!")) || strings.HasSuffix(prefix, "*") {
-				err := fmt.Errorf(`%q has a wildcard, and this takes prefixes; give only the start of the addresses, as in "orders."`, prefix)
-				return &settings.Error{Path: fmt.Sprintf("mirrors[%d].address-filter", index), Err: err}
-			}
+		if err := checkPrefixes(given.AddressFilter, fmt.Sprintf("mirrors[%d].address-filter", index)); err != nil {
+			return err
+		}
+	}
+	for index, given := range config.ClusterConnections {
+		if err := checkPrefixes(given.Address, fmt.Sprintf("cluster-connections[%d].address", index)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkPrefixes(prefixes []string, path string) error {
+	for _, prefix := range prefixes {
+		if wildcard.IsPattern(strings.TrimPrefix(prefix, "!")) || strings.HasSuffix(prefix, "*") {
+			err := fmt.Errorf(`%q has a wildcard, and this takes prefixes; give only the start of the addresses, as in "orders."`, prefix)
+			return &settings.Error{Path: path, Err: err}
 		}
 	}
 	return nil

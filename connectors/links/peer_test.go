@@ -229,14 +229,19 @@ func TestLinkSettingsAreChecked(t *testing.T) {
 	}
 }
 
-// A wildcard taken as a prefix would copy nothing, or exclude nothing, and show no lag.
-func TestMirrorsFilterTakesNoWildcard(t *testing.T) {
+// A wildcard taken as a prefix would silently pass nothing, or exclude nothing.
+func TestAddressPrefixesTakeNoWildcard(t *testing.T) {
 	for prefix, good := range map[string]bool{
 		"orders.": true, "!orders.test": true, "c#": true, "orders.#": false, "#": false, "!*.test": false, "orders*": false,
 	} {
-		err := links.CheckConfig(&settings.Config{Mirrors: []settings.Mirror{{AddressFilter: []string{"jobs", prefix}}}})
-		if failure, _ := errors.AsType[*settings.Error](err); (err == nil) != good || err != nil && failure.Path != "mirrors[0].address-filter" {
-			t.Errorf("%q gave %v", prefix, err)
+		for path, config := range map[string]*settings.Config{
+			"mirrors[0].address-filter":      {Mirrors: []settings.Mirror{{AddressFilter: []string{"jobs", prefix}}}},
+			"cluster-connections[0].address": {ClusterConnections: []settings.ClusterConnection{{Address: []string{"jobs", prefix}}}},
+		} {
+			err := links.CheckConfig(config)
+			if failure, _ := errors.AsType[*settings.Error](err); (err == nil) != good || err != nil && failure.Path != path {
+				t.Errorf("%q in %s gave %v", prefix, path, err)
+			}
 		}
 	}
 }
