@@ -53,7 +53,7 @@ type account struct {
 	unpageable, hasWaiters, overfull atomic.Bool
 	// shut is set on the gate at which a cluster holds back the groups that have no home.
 	shut atomic.Bool
-	// shedding counts the queues that are giving up all their groups.
+	// shedding counts the queues in which only a shed of groups can make room.
 	shedding  atomic.Int32
 	allowance allowance
 	// blockedAt is when producers began to wait. The flow's lock guards it.

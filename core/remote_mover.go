@@ -38,7 +38,9 @@ type mover struct {
 	// asking has the homes that are being asked where some groups should go.
 	asking   map[string]bool
 	askPause time.Duration
-	// shedding says that all groups should go elsewhere, by the latest orders.
+	// sheds says that all groups should go elsewhere, and asked that some should. Both count from the last restart.
+	sheds, asked bool
+	// shedding says that the queue counts among those of its address.
 	shedding bool
 }
 
@@ -69,7 +71,7 @@ func (q *queue) restartMover() {
 	m := &q.remote.mover
 	m.revision, m.stalled, m.passed, m.strays, m.used = m.revision+1, false, nil, nil, nil
 	m.active, m.cursors, m.restartAt, m.restUntil = true, [store.Priorities]uint64{}, 0, 0
-	q.setShedding(false)
+	m.sheds, m.asked = false, false
 }
 
 // reviewMoves locks.
@@ -89,6 +91,7 @@ func (m *mover) lookAgain(at place) {
 // stirMover ends each dispatch.
 func (q *queue) stirMover() {
 	m := &q.remote.mover
+	q.setShedding(q.needsShedForRoom())
 	if m.running || q.waiting == 0 {
 		return
 	}

@@ -57,7 +57,7 @@ func (r *Remote) redistributionOrders(q *queue) orders {
 		state.stalled, state.restartAt = true, q.now+moveRestMilliseconds
 	}
 	given.sheds = state.homed && (leaving || !given.local.any() && len(given.takers) > 0)
-	q.setShedding(given.sheds && !q.deleted)
+	state.sheds = given.sheds
 	if given.onlyGroups = !r.redistributes(q) || leaving && !state.homed; given.onlyGroups && !state.homed {
 		given.takers = nil
 	}

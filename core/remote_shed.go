@@ -82,7 +82,7 @@ func (r *Remote) askHomes(q *queue, slots map[int]string) {
 		q.endAsking(failed)
 	}
 	for home, request := range byHome {
-		if q.remote.asking[home] {
+		if q.remote.asked = true; q.remote.asking[home] {
 			continue
 		}
 		put(&q.remote.asking, home, r.broker.spawn(func() {
@@ -105,6 +105,17 @@ func (q *queue) endAsking(failed bool) {
 		m.askPause = 0
 	}
 	m.restartAt = q.now + m.askPause.Milliseconds()
+}
+
+// needsShedForRoom reports that the queue is giving up slots, and has messages but none that
+// a consumer here is about to take away. The caller holds its lock.
+func (q *queue) needsShedForRoom() bool {
+	state := q.remote
+	if q.waiting == 0 || !state.sheds && !state.asked && len(state.fence) == 0 {
+		return false
+	}
+	isAtWork := func(consumer *Consumer) bool { return consumer.unacked > 0 }
+	return state.sheds || len(q.rings) > 0 && !q.Paused && !slices.ContainsFunc(q.consumers, isAtWork)
 }
 
 // setShedding is called with the queue's lock.
