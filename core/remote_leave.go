@@ -234,6 +234,10 @@ func (r *Remote) adopt(ctx context.Context, from string, request adoption) (none
 
 // handOn makes a queue leave for a node.
 func (r *Remote) handOn(ctx context.Context, q *queue, node string) error {
+	// A node that had yet to hear that the consumers here have gone would send the messages back, out of order.
+	if err := r.awaitKnown(ctx, []string{node}); err != nil {
+		return fmt.Errorf("queue %.200q: %w", q.Name, err)
+	}
 	q.lock()
 	request := adoption{q.definition, q.Durable}
 	q.unlock()
