@@ -64,6 +64,8 @@ type Consumer struct {
 	// lastAckAt starts as the time at which the consumer came.
 	lastAckAt int64
 	hungUntil int64
+	// slots has the cluster's slots that it has had a group of.
+	slots map[int]bool
 	// tenure changes when the consumer loses all its groups.
 	tenure                               uint32
 	ownsGroups, listed, parked, detached bool

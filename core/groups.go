@@ -141,6 +141,9 @@ func (q *queue) claimGroup(consumer *Consumer, sent *envelope.Envelope) (first b
 	if !grouped {
 		return false
 	}
+	if q.remote != nil && q.remote.homed && sent.Group != "" {
+		put(&consumer.slots, slotOf(sent.Group), true)
+	}
 	g := q.groups.byKey[key]
 	if g == nil {
 		g = q.groups.add(key)
@@ -213,7 +216,7 @@ func (q *queue) rewindTo(owner *Consumer) {
 func (q *queue) disown(consumer *Consumer) {
 	if consumer.ownsGroups {
 		consumer.tenure++
-		consumer.ownsGroups = false
+		consumer.ownsGroups, consumer.slots = false, nil
 		q.rewindTo(consumer)
 	}
 }

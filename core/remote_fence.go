@@ -17,7 +17,7 @@ type shedOrder struct {
 type fenceRequest struct {
 	Queue   queueName      `json:"queue"`
 	Targets map[int]string `json:"targets"`
-	// Optional lets a node refuse that has a consumer again, or if Selective, a message for one.
+	// Optional lets a node keep all that has a consumer again, or if Selective, a message for one.
 	Optional  bool `json:"optional"`
 	Selective bool `json:"selective"`
 }
@@ -27,29 +27,62 @@ func (state *sharedQueue) lets(offered *candidate) bool {
 	return len(state.fence) == 0 || offered.envelope.Group == "" || state.fence[slotOf(offered.envelope.Group)].To == ""
 }
 
-// raiseFence is step 2. The queue is made if need be, since messages may be on their way to it.
-func (r *Remote) raiseFence(_ context.Context, home string, request fenceRequest) (raised bool, err error) {
+// raiseFence is step 2, and returns the slots that stay. The queue is made if need be,
+// since messages may be on their way to it.
+func (r *Remote) raiseFence(_ context.Context, home string, request fenceRequest) (kept map[int]bool, err error) {
 	q := r.localQueue(request.Queue)
 	if q == nil {
 		r.direct(new(route), request.Queue.Address, journey{}, []part{{kind: namedPart, queue: request.Queue}})
 		if q = r.localQueue(request.Queue); q == nil {
-			return true, nil
+			return nil, nil
 		}
 	}
 	q.lock()
-	if raised = !request.Optional || q.canSpare(request); raised && !q.deleted {
-		if q.remote.fence == nil {
-			q.remote.fence = fence{}
-		}
-		for slot, node := range request.Targets {
-			q.remote.fence[slot] = shedOrder{To: node, Home: home}
-		}
-		r.Write(fencePrefix+q.Name, q.remote.fence)
-		q.restartMover()
-		q.dispatch()
-	}
+	kept = q.slotsToKeep(request)
+	maps.DeleteFunc(request.Targets, func(slot int, _ string) bool { return kept[slot] })
+	q.fenceOff(home, request.Targets)
 	q.unlock()
-	return raised, r.Sync()
+	return kept, r.Sync()
+}
+
+// fenceOff is called with the queue's lock.
+func (q *queue) fenceOff(home string, targets map[int]string) {
+	if len(targets) == 0 || q.deleted {
+		return
+	}
+	if q.remote.fence == nil {
+		q.remote.fence = fence{}
+	}
+	for slot, node := range targets {
+		q.remote.fence[slot] = shedOrder{To: node, Home: home}
+	}
+	for _, consumer := range q.consumers {
+		maps.DeleteFunc(consumer.slots, func(slot int, _ bool) bool { return targets[slot] != "" })
+	}
+	q.broker.remote.Write(fencePrefix+q.Name, q.remote.fence)
+	q.restartMover()
+	q.dispatch()
+}
+
+// slotsToKeep takes no group from a consumer that came after the shed was asked for. That is
+// safe on any attempt: a fence clears the consumers' slots, so these have never had one.
+// The caller holds the queue's lock.
+func (q *queue) slotsToKeep(request fenceRequest) (kept map[int]bool) {
+	switch {
+	case request.Optional && !q.canSpare(request):
+		for slot := range request.Targets {
+			put(&kept, slot, true)
+		}
+	case !request.Selective && !q.remote.leaving.Load():
+		for _, consumer := range q.consumers {
+			for slot := range consumer.slots {
+				if request.Targets[slot] != "" {
+					put(&kept, slot, true)
+				}
+			}
+		}
+	}
+	return kept
 }
 
 // canSpare is called with the queue's lock.
@@ -70,10 +103,9 @@ func (r *Remote) finishFence(ctx context.Context, home string, request fenceRequ
 	q := r.localQueue(request.Queue)
 	if q != nil {
 		// The queue may have been deleted as unused, with its fence, and made anew.
-		request.Optional = false
-		if _, err := r.raiseFence(ctx, home, request); err != nil {
-			return none{}, err
-		}
+		q.lock()
+		q.fenceOff(home, request.Targets)
+		q.unlock()
 		if err := poll(ctx, q.hasShed); err != nil {
 			return none{}, err
 		}

@@ -16,6 +16,7 @@ import (
 //
 //  1. It asks their home, which stores the new holders and stops sending those slots.
 //  2. The holder stores a fence: no consumer of its own gets them now, and they move on.
+//     Slots that a new consumer has begun with get none, and the home gives them back.
 //  3. The home waits until all that it sent has arrived.
 //  4. The holder waits until nothing of them is left or unsettled, and lifts the fence.
 //  5. The home goes on, with the new holders.
@@ -236,59 +237,76 @@ func (r *Remote) resumeSheds() {
 }
 
 // runShed is steps 2 to 5. Only on its first attempt can it be sure that nothing has
-// moved, and so go back to what held before.
-func (r *Remote) runShed(held *holders, from string, before map[int]holding, selective bool) (err error) {
+// moved, and so let the holder keep all.
+func (r *Remote) runShed(held *holders, from string, before map[int]holding, selective bool) error {
 	request := fenceRequest{Queue: held.queue, Optional: before != nil, Selective: selective}
-	for raised := true; ; request.Optional = false {
-		request.Targets = map[int]string{}
-		held.mutex.Lock()
-		for slot, one := range held.bySlot {
-			if one.From == from {
-				request.Targets[slot] = one.Node
-			}
-		}
-		held.mutex.Unlock()
-		if err = nil; len(request.Targets) > 0 {
-			raised, err = r.attemptShed(from, request)
-		}
-		if err == nil {
-			r.endShed(held, from, before, raised)
-			return nil
-		}
+	for ; r.attemptShed(held, from, before, request) != nil; request.Optional = false {
 		select {
 		case <-r.ctx.Done():
 			return ErrStopped
 		case <-time.After(shedRetry):
 		}
 	}
+	held.mutex.Lock()
+	defer held.mutex.Unlock()
+	r.endShed(held, from, held.toShed(from))
+	delete(held.shedding, from)
+	return nil
 }
 
-func (r *Remote) attemptShed(from string, request fenceRequest) (raised bool, err error) {
-	if err := r.Sync(); err != nil {
-		return false, err
+func (r *Remote) attemptShed(held *holders, from string, before map[int]holding, request fenceRequest) error {
+	held.mutex.Lock()
+	request.Targets = held.toShed(from)
+	held.mutex.Unlock()
+	if len(request.Targets) == 0 {
+		return nil
 	}
-	if raised, err = Ask[bool](r.ctx, r.transport, from, fenceSubject, request); err != nil || !raised {
-		return false, err
+	if err := r.Sync(); err != nil {
+		return err
+	}
+	kept, err := Ask[map[int]bool](r.ctx, r.transport, from, fenceSubject, request)
+	if err != nil {
+		return err
+	}
+	if len(kept) > 0 {
+		restored := map[int]string{}
+		for slot := range kept {
+			restored[slot] = cmp.Or(before[slot].Node, from)
+			delete(request.Targets, slot)
+		}
+		held.mutex.Lock()
+		r.endShed(held, from, restored)
+		held.mutex.Unlock()
+	}
+	if len(request.Targets) == 0 {
+		return nil
 	}
 	lane := forwardingName(true, from, request.Queue.Address)
 	if err := r.flush(r.ctx, func(q *queue) bool { return q.Name == lane }); err != nil {
-		return true, err
+		return err
 	}
-	return true, r.tell(r.ctx, from, liftSubject, request)
+	return r.tell(r.ctx, from, liftSubject, request)
 }
 
-func (r *Remote) endShed(held *holders, from string, before map[int]holding, moved bool) {
-	var records []store.Record
-	held.mutex.Lock()
+// toShed has the slots that a node has yet to give up, with their next holders. The caller has the holders' lock.
+func (held *holders) toShed(from string) map[int]string {
+	targets := map[int]string{}
 	for slot, one := range held.bySlot {
-		if one.From == from && moved {
-			records = append(records, held.set(slot, holding{Node: one.Node}))
-		} else if one.From == from {
-			records = append(records, held.set(slot, holding{Node: cmp.Or(before[slot].Node, from)}))
+		if one.From == from {
+			targets[slot] = one.Node
+		}
+	}
+	return targets
+}
+
+// endShed lets some slots' messages go on, to these holders. The caller has the holders' lock.
+func (r *Remote) endShed(held *holders, from string, nodes map[int]string) {
+	var records []store.Record
+	for slot, node := range nodes {
+		if held.bySlot[slot].From == from {
+			records = append(records, held.set(slot, holding{Node: node}))
 		}
 	}
 	r.write(records...)
-	delete(held.shedding, from)
 	held.staging.reviewMoves()
-	held.mutex.Unlock()
 }

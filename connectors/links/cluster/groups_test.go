@@ -181,15 +181,19 @@ func TestGroupWaitsForItsHomeAndForItsHolder(t *testing.T) {
 	holder.Expect(group + " 0000")
 	other := nodes[0].Consume(jobs)
 
+	// A message can reach its consumer before the link that brought it has its confirmation.
+	toHome, toHolder := "$cluster.forward."+nodes[1].ID+"."+jobs.Name, "$cluster.move."+nodes[2].ID+"."+jobs.Name
+	nodes[0].AwaitCount(toHome, 0)
 	nodes[1].crash(1)
 	nodes[0].Send(jobs, grouped(group, 1))
-	nodes[0].AwaitCount("$cluster.forward."+nodes[1].ID+"."+jobs.Name, 1)
+	nodes[0].AwaitCount(toHome, 1)
 	nodes[1].Start()
 	holder.Expect(group + " 0001")
 
+	nodes[1].AwaitCount(toHolder, 0)
 	nodes[2].crash(2)
 	nodes[0].Send(jobs, grouped(group, 2))
-	nodes[1].AwaitCount("$cluster.move."+nodes[2].ID+"."+jobs.Name, 1)
+	nodes[1].AwaitCount(toHolder, 1)
 	// It comes back without its consumer, and gives the group up.
 	nodes[2].Start()
 	other.Expect(group + " 0002")
