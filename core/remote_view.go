@@ -376,6 +376,7 @@ func (r *Remote) forgetLost(now time.Time) {
 func (r *Remote) forgetQueuesOf(node string) {
 	r.revise(func(changes *revision) {
 		changes.through(node, func(far *remoteQueue) { changes.replace(far, nil) })
+		delete(changes.heard, node)
 		for key, w := range changes.ways {
 			if w.path[0] == node {
 				delete(changes.ways, key)
