@@ -59,7 +59,6 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.Flags().Bool("version", false, "print the version")
-	root.SetVersionTemplate("trivium {{.Version}}\n")
 	root.AddCommand(runCommand(), whyCommand(), queueCommand(), sendCommand(), receiveCommand(), checkCommand())
 	root.AddCommand(clusterCommand(), dataCommand(), configCommand(), userCommand(), versionCommand(), perfCommand())
 	return root
@@ -129,7 +128,7 @@ func versionCommand() *cobra.Command {
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) {
-			newPrinter(command).line("trivium %s", command.Root().Version)
+			newPrinter(command).line("trivium version %s", command.Root().Version)
 		},
 	}
 }

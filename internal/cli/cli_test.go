@@ -127,7 +127,7 @@ func TestAPortInUseHasARemedy(t *testing.T) {
 
 func TestVersion(t *testing.T) {
 	for _, argument := range []string{"version", "--version"} {
-		shell{t: t}.expect(0, `^trivium \S+ \(go.*\)\n$`, argument)
+		shell{t: t}.expect(0, `^trivium version \S+ \(go.*\)\n$`, argument)
 	}
 }
 
