@@ -87,7 +87,11 @@ func TestAPauseOfTheWholeProcessIsNoHang(t *testing.T) {
 	signal.Notify(continued, syscall.SIGCONT)
 	defer signal.Stop(continued)
 	// The shell goes on until its parent has gone or has killed it, so no order of events leaves this process stopped.
-	waker := exec.Command("sh", "-c", "while sleep 1.5 && kill -CONT $PPID; do :; done")
+	sleep, err := exec.LookPath("sleep")
+	if err != nil {
+		t.Fatal(err)
+	}
+	waker := exec.Command("sh", "-c", `while "$0" 1.5 && kill -CONT $PPID; do :; done`, sleep)
 	if err := waker.Start(); err != nil {
 		t.Fatal(err)
 	}
