@@ -141,14 +141,15 @@ func (q *queue) claimGroup(consumer *Consumer, sent *envelope.Envelope) (first b
 	if !grouped {
 		return false
 	}
-	if q.remote != nil && q.remote.homed && sent.Group != "" {
-		put(&consumer.slots, slotOf(sent.Group), true)
-	}
 	g := q.groups.byKey[key]
 	if g == nil {
 		g = q.groups.add(key)
 	}
 	first = g.owner() == nil || g.closing
+	// Once for each group is enough, unless the key stands for several.
+	if (first || key != sent.Group) && sent.Group != "" && q.remote != nil && q.remote.homed {
+		put(&consumer.slots, slotOf(sent.Group), true)
+	}
 	g.consumer, g.tenure, consumer.ownsGroups = consumer, consumer.tenure, true
 	g.closing = sent.ClosesGroup && !q.traits.exclusive && q.traits.groupBuckets < 0
 	g.unsettled++

@@ -98,19 +98,22 @@ type CopyIndex interface {
 
 // HoldsCopies reports that a mirror's source has yet to give up a message that it copied to a queue. It waits for the disk.
 func (b *Broker) HoldsCopies(name string) bool {
-	index, able := b.store.(CopyIndex)
-	stored, found := b.FindStoredQueue(name)
-	return able && found && index.RemembersCopies(stored.ID)
+	q := b.registry.named(name)
+	return q != nil && q.holdsCopies()
+}
+
+func (q *queue) holdsCopies() bool {
+	index, able := q.broker.store.(CopyIndex)
+	return able && q.Durable && index.RemembersCopies(q.ID)
 }
 
 // remembersCopies locks. It keeps an emptied queue from being auto-deleted with the only
 // knowledge of what was acked here, since the source would then bring all that back.
 func (q *queue) remembersCopies() bool {
-	index, able := q.broker.store.(CopyIndex)
 	q.lock()
-	emptied := q.AutoCreated && q.Durable && q.total == 0
+	emptied := q.AutoCreated && q.total == 0
 	q.unlock()
-	return able && emptied && index.RemembersCopies(q.ID)
+	return emptied && q.holdsCopies()
 }
 
 // PlaceCopies adds messages to one queue as they are, with no routing and no stamps

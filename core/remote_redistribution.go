@@ -18,8 +18,6 @@ type redistribution struct {
 	fenced map[string]*destination
 	// onlyGroups leaves the other messages to the heir, or where they are.
 	onlyGroups bool
-	// sheds says that all groups should go elsewhere.
-	sheds bool
 }
 
 type taker struct {
@@ -56,8 +54,7 @@ func (r *Remote) redistributionOrders(q *queue) orders {
 	if !state.stalled && q.hasFenced(busySlots) {
 		state.stalled, state.restartAt = true, q.now+moveRestMilliseconds
 	}
-	given.sheds = state.homed && (leaving || !given.local.any() && len(given.takers) > 0)
-	state.sheds = given.sheds
+	state.sheds = state.homed && (leaving || !given.local.any() && len(given.takers) > 0)
 	if given.onlyGroups = !r.redistributes(q) || leaving && !state.homed; given.onlyGroups && !state.homed {
 		given.takers = nil
 	}
@@ -66,7 +63,7 @@ func (r *Remote) redistributionOrders(q *queue) orders {
 	} else if heir := fittest(copies, state.heir); leaving && heir != nil {
 		given.heir = namedAt(heir.way.path, name, true)
 	}
-	if len(given.takers) == 0 && given.heir == nil && !given.sheds && len(state.fence) == 0 {
+	if len(given.takers) == 0 && given.heir == nil && !state.sheds && len(state.fence) == 0 {
 		return nil
 	}
 	return given
@@ -104,7 +101,7 @@ func (given *redistribution) decideForSlot(offered *candidate, slot int) *destin
 			put(&given.fenced, node, namedAt([]string{node}, given.queue.clusterName(), false))
 		}
 		return given.fenced[node]
-	case given.sheds:
+	case state.sheds:
 		put(&state.strays, slot, "")
 	case given.local.takes(offered):
 		put(&state.used, slot, true)
@@ -130,11 +127,11 @@ func (given *redistribution) decided() {
 	defer q.unlock()
 	state := q.remote
 	// A slot that consumers on two nodes need moves only once those here have finished with it.
-	if len(state.strays) == 0 || !given.sheds && (state.restartAt != 0 || q.moverIsBehind()) {
+	if len(state.strays) == 0 || !state.sheds && (state.restartAt != 0 || q.moverIsBehind()) {
 		return
 	}
 	slots := state.strays
-	if state.strays = nil; !given.sheds {
+	if state.strays = nil; !state.sheds {
 		inUse := q.slotsInUse()
 		maps.DeleteFunc(slots, func(slot int, _ string) bool { return inUse[slot] || state.used[slot] })
 	}

@@ -81,9 +81,11 @@ func (r *Remote) askHomes(q *queue, slots map[int]string) {
 	}
 	if len(byHome) == 0 {
 		q.endAsking(failed)
+		return
 	}
+	q.remote.asked = true
 	for home, request := range byHome {
-		if q.remote.asked = true; q.remote.asking[home] {
+		if q.remote.asking[home] {
 			continue
 		}
 		put(&q.remote.asking, home, r.broker.spawn(func() {
