@@ -50,8 +50,8 @@ matrix: clients
 	go run ./interop $(MATRIX)
 
 # A part of the matrix, with the senders on one node of a cluster and the receivers on another.
-matrix-cluster: clients
-	go run ./interop -cluster -report build/report-cluster -clients qpid-jms,paho-5,stomp.py \
+matrix-cluster: clients binary
+	go run ./interop -cluster -binary build/trivium -report build/report-cluster -clients qpid-jms,paho-5,stomp.py \
 		-scenarios text,large,wildcard,temporary-queue,groups,selector,redelivery,restart
 
 matrix-artemis: clients $(ARTEMIS)/bin/artemis

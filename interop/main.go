@@ -64,6 +64,11 @@ func run(arguments []string, output io.Writer) (err error) {
 	flags.DurationVar(&options.Timeout, "timeout", 30*time.Second, "how long one step of a scenario may take")
 	flags.StringVar(&options.Root, "root", ".", "the repository's `FOLDER`")
 	clustered := flags.Bool("cluster", false, "run two nodes, with the senders on one and the receivers on the other")
+	var binary string
+	flags.Func("binary", "run Trivium from this `FILE`, and not inside the runner", func(value string) (err error) {
+		binary, err = filepath.Abs(value)
+		return err
+	})
 	folder := flags.String("report", "build/report", "the `FOLDER` for index.html and junit.xml")
 	if err := flags.Parse(arguments); err != nil {
 		return err
@@ -73,11 +78,11 @@ func run(arguments []string, output io.Writer) (err error) {
 	}
 	options.Password = os.Getenv("INTEROP_PASSWORD")
 
-	if *clustered && len(options.Broker.URLs) > 0 {
-		return errors.New("-cluster starts brokers of its own, and takes no URL")
+	if (*clustered || binary != "") && len(options.Broker.URLs) > 0 {
+		return errors.New("-cluster and -binary start brokers of their own, and take no URL")
 	}
 	if len(options.Broker.URLs) == 0 {
-		broker, startErr := startEmbedded(*clustered)
+		broker, startErr := startOwnBroker(binary, *clustered)
 		if startErr != nil {
 			return startErr
 		}

@@ -14,16 +14,19 @@ import (
 	"github.com/trivium-mq/trivium"
 	"github.com/trivium-mq/trivium/connectors"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/internal/configfile"
 	"github.com/trivium-mq/trivium/internal/freeport"
 	"github.com/trivium-mq/trivium/interop/matrix"
+	"github.com/trivium-mq/trivium/interop/process"
 )
 
 const linkTimeout = time.Minute
 
-// embedded is a Trivium with default settings in this process, where the in-VM
-// connector can reach it, or a cluster of two. One port serves every protocol, and
-// WebSocket too.
-type embedded struct {
+// ownBroker is a Trivium with default settings, or a cluster of two. One port serves
+// every protocol, and WebSocket too.
+type ownBroker struct {
+	// Without a binary the nodes run in this process, where the in-VM connector can reach them.
+	binary    string
 	directory string
 	password  string
 	nodes     []*node
@@ -33,14 +36,15 @@ type node struct {
 	url     string
 	release func()
 	server  *trivium.Server
+	process *process.Process
 }
 
-func startEmbedded(clustered bool) (*embedded, error) {
+func startOwnBroker(binary string, clustered bool) (*ownBroker, error) {
 	directory, err := os.MkdirTemp("", "trivium-interop-")
 	if err != nil {
 		return nil, err
 	}
-	broker := &embedded{directory: directory, password: rand.Text()}
+	broker := &ownBroker{binary: binary, directory: directory, password: rand.Text()}
 	if err = broker.addNode(); err == nil && clustered {
 		err = broker.addNode()
 	}
@@ -54,7 +58,7 @@ func startEmbedded(clustered bool) (*embedded, error) {
 }
 
 // addNode reserves a port, which must stay the node's through a restart.
-func (broker *embedded) addNode() error {
+func (broker *ownBroker) addNode() error {
 	address, release, err := freeport.Reserve()
 	if err == nil {
 		broker.nodes = append(broker.nodes, &node{url: "tcp://" + address, release: release})
@@ -62,25 +66,28 @@ func (broker *embedded) addNode() error {
 	return err
 }
 
-func (broker *embedded) start() error {
+const (
+	nodeSettings    = "data-directory: %q\nacceptors: [{url: %q}]\n"
+	clusterSettings = `connectors: [{name: own, url: %q}, {name: other, url: %q}]
+cluster-user: cluster
+cluster-password: %q
+cluster-connections: [{name: matrix, connector-ref: own, static-connectors: [other], retry-interval: 50ms}]
+`
+)
+
+func (broker *ownBroker) start() error {
 	for index, one := range broker.nodes {
-		config := trivium.Config{
-			DataDirectory: filepath.Join(broker.directory, fmt.Sprint("node", index)),
-			Acceptors:     []trivium.Acceptor{{URL: one.url}},
-			Logger:        slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
-		}
+		data := filepath.Join(broker.directory, fmt.Sprint("node", index))
+		file, settings := data+".yaml", fmt.Sprintf(nodeSettings, data, one.url)
 		if len(broker.nodes) > 1 {
-			config.Connectors = []trivium.Connector{{Name: "own", URL: one.url}, {Name: "other", URL: broker.nodes[1-index].url}}
-			cluster := trivium.ClusterConnection{Name: "matrix", ConnectorRef: "own", StaticConnectors: []string{"other"}}
-			cluster.RetryInterval = 50 * time.Millisecond
-			config.ClusterUser, config.ClusterPassword = "cluster", trivium.Secret{Value: broker.password}
-			config.ClusterConnections = []trivium.ClusterConnection{cluster}
+			settings += fmt.Sprintf(clusterSettings, one.url, broker.nodes[1-index].url, broker.password)
 		}
-		server, err := trivium.Start(config)
-		if err != nil {
+		if err := os.WriteFile(file, []byte(settings), 0o600); err != nil {
 			return err
 		}
-		one.server = server
+		if err := one.start(broker.binary, file); err != nil {
+			return err
+		}
 	}
 	if len(broker.nodes) == 1 {
 		return nil
@@ -88,17 +95,36 @@ func (broker *embedded) start() error {
 	return errors.Join(awaitLink(broker.nodes[0], broker.nodes[1]), awaitLink(broker.nodes[1], broker.nodes[0]))
 }
 
+func (one *node) start(binary, file string) (err error) {
+	if binary != "" {
+		if one.process, err = process.Start(filepath.Dir(file), binary, "run", "--config", file, "--admin", "off"); err != nil {
+			return err
+		}
+		if err := one.process.AwaitLine(process.Ready); err != nil {
+			return fmt.Errorf("%w:\n%s", err, one.process.Log())
+		}
+		return nil
+	}
+	read, err := configfile.Read(file)
+	if err != nil {
+		return err
+	}
+	read.Config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	one.server, err = trivium.Start(read.Config)
+	return err
+}
+
 // awaitLink returns once a message has passed from one node to another. As it has a group
 // and is for a shared subscription, the nodes have then agreed on their member list too.
 func awaitLink(from, to *node) error {
 	ctx, cancel := context.WithTimeout(context.Background(), linkTimeout)
 	defer cancel()
-	sender, err := from.server.Connector().Connect(ctx, connectors.ConnectOptions{})
+	sender, err := connectors.TCP(from.url, connectors.TCPOptions{}).Connect(ctx, connectors.ConnectOptions{})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = sender.Close() }()
-	listener, err := to.server.Connector().Connect(ctx, connectors.ConnectOptions{})
+	listener, err := connectors.TCP(to.url, connectors.TCPOptions{}).Connect(ctx, connectors.ConnectOptions{})
 	if err != nil {
 		return err
 	}
@@ -119,30 +145,33 @@ func awaitLink(from, to *node) error {
 	return fmt.Errorf("the nodes have not joined: %w", err)
 }
 
-func (broker *embedded) halt() (err error) {
+func (broker *ownBroker) halt() (err error) {
 	for _, one := range broker.nodes {
 		if one.server != nil {
 			err = errors.Join(err, one.server.Stop())
+		}
+		if one.process != nil {
+			err = errors.Join(err, one.process.Stop())
 		}
 	}
 	return err
 }
 
-func (broker *embedded) restart() error {
+func (broker *ownBroker) restart() error {
 	if err := broker.halt(); err != nil {
 		return err
 	}
 	return broker.start()
 }
 
-func (broker *embedded) stop() error {
+func (broker *ownBroker) stop() error {
 	for _, one := range broker.nodes {
 		one.release()
 	}
 	return errors.Join(broker.halt(), os.RemoveAll(broker.directory))
 }
 
-func (broker *embedded) forMatrix() matrix.Broker {
+func (broker *ownBroker) forMatrix() matrix.Broker {
 	described := broker.nodes[0].forMatrix()
 	described.Name, described.Restart = "Trivium", broker.restart
 	if len(broker.nodes) > 1 {
@@ -153,11 +182,14 @@ func (broker *embedded) forMatrix() matrix.Broker {
 
 func (one *node) forMatrix() matrix.Broker {
 	webSocket := strings.Replace(one.url, "tcp", "ws", 1)
-	return matrix.Broker{
+	described := matrix.Broker{
 		URLs: map[matrix.Endpoint]string{
 			matrix.AMQP: one.url, matrix.MQTT: one.url, matrix.STOMP: one.url,
 			matrix.MQTTWebSocket: webSocket, matrix.STOMPWebSocket: webSocket,
 		},
-		Connector: func() connectors.Connector { return one.server.Connector() },
 	}
+	if one.server != nil {
+		described.Connector = func() connectors.Connector { return one.server.Connector() }
+	}
+	return described
 }
