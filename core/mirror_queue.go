@@ -56,8 +56,12 @@ func (b *Broker) ProvideCopy(name string, definitionThere []byte) (store.QueueID
 	defer r.mutex.Unlock()
 	q, likeness := r.queues[name], Alike
 	switch a := r.addresses[defined.Address]; {
-	case !b.persistent || q != nil && !q.Durable || a != nil && a.owner != nil:
-		return 0, 0, fmt.Errorf("%w: queue %.200q cannot be durable on the mirror", ErrWrongType, name)
+	case !b.persistent:
+		return 0, 0, fmt.Errorf("%w: the mirror has persistence-enabled: false, and so can keep no copies", ErrForbidden)
+	case a != nil && a.owner != nil:
+		return 0, 0, fmt.Errorf("%w: address %.200q is a client's temporary destination on the mirror", ErrInUse, defined.Address)
+	case q != nil && !q.Durable:
+		return 0, 0, fmt.Errorf("%w: the mirror has a queue %.200q that is not durable; delete it there", ErrInUse, name)
 	case q == nil:
 		defined.ID, defined.Name, defined.Paused, defined.Expiring = 0, name, false, false
 		if defined.Subscription {
@@ -117,20 +121,24 @@ func (q *queue) remembersCopies() bool {
 }
 
 // PlaceCopies adds messages to one queue as they are, with no routing and no stamps
-// but a new id, and waits until they are safe.
+// but a new id, and waits until they are safe. If the address fills up, the first ones
+// stay and the error is ErrFull.
 func (b *Broker) PlaceCopies(name string, id store.QueueID, copies []*envelope.Envelope) error {
 	q := b.registry.named(name)
 	if q == nil || q.ID != id {
 		return fmt.Errorf("%w: queue %.200q was deleted", ErrNotFound, name)
 	}
-	if action, cause := q.address.pressure(); action != "" {
-		return q.address.fullError(cmp.Or(cause, "global-max-size"))
-	}
+	var full error
 	placing := b.newPlan()
-	for _, one := range copies {
+	for index, one := range copies {
+		// A short wait for the evictor is no reason to have a part sent again.
+		if action, cause := q.address.pressure(); cause != "" || action != "" && index == 0 {
+			full = q.address.fullError(cmp.Or(cause, "global-max-size"))
+			break
+		}
 		one.ID, one.Durable = b.lastMessageID.Add(1), true
 		placing.hold(one)
-		placing.assign(placing.addMessage(one), q, nil)
+		placing.assignWithin(placing.addMessage(one), q, false)
 	}
-	return placing.executeAndWait()
+	return cmp.Or(placing.executeAndWait(), full)
 }
