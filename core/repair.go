@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/trivium-mq/trivium/core/access"
@@ -98,8 +99,8 @@ func (o Operator) origin(sent *envelope.Envelope) (to message.Destination, addre
 	}
 	queueName, addressName := text(envelope.OriginalQueueProperty), text(envelope.OriginalAddressProperty)
 	if isInternal(queueName) {
-		// It died between two nodes. A topic's copy no longer says which subscriptions it was for.
-		if !o.broker.remote.hasQueue(addressName) {
+		// It died between two nodes, and no longer says whether it was for a queue or for subscriptions.
+		if !o.broker.remote.hasQueue(addressName) || o.broker.remote.mayBeForTopic(queueName, addressName) {
 			return to, ""
 		}
 		return message.Destination{Name: addressName, Kind: message.Queue}, addressName
@@ -112,6 +113,25 @@ func (o Operator) origin(sent *envelope.Envelope) (to message.Destination, addre
 		return message.Destination{Name: queueName, Kind: message.Queue}, addressName
 	}
 	return to, ""
+}
+
+// mayBeForTopic locks, and reports whether a message in one of the cluster's queues could have been a subscription's.
+func (r *Remote) mayBeForTopic(queueName, addressName string) bool {
+	if queueName == stagingPrefix+addressName {
+		// Only the address's own anycast queue has a staging queue of this name.
+		return false
+	}
+	// After the prefix and the node comes the address, or else the pattern of a wildcard subscription.
+	rest, moved := strings.CutPrefix(strings.TrimPrefix(queueName, forwardPrefix), movePrefix)
+	node, _, _ := strings.Cut(rest, ".")
+	if queueName != forwardingName(moved, node, addressName) && !strings.HasPrefix(queueName, stagingPrefix+addressName+"::") {
+		return true
+	}
+	all := &r.broker.registry
+	all.mutex.RLock()
+	defer all.mutex.RUnlock()
+	a := all.addresses[addressName]
+	return a != nil && a.multicast || r.kindsOf(addressName).multicast
 }
 
 func (r *repair) run(ctx context.Context, tell func(report.Progress)) (report.Progress, error) {
