@@ -2,8 +2,11 @@ package core
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 )
 
 // fence has the slots that a queue is giving up. It is stored under fencePrefix and the queue's name.
@@ -20,6 +23,44 @@ type fenceRequest struct {
 	// Optional lets a node keep all that has a consumer again, or if Selective, a message for one.
 	Optional  bool `json:"optional"`
 	Selective bool `json:"selective"`
+	// Run names the home's process. Sent, and GivenUp for the attempt before this one, count from its start.
+	Run     int64         `json:"run"`
+	Sent    time.Duration `json:"sent"`
+	GivenUp time.Duration `json:"given-up"`
+}
+
+// processStart gives the requests a clock that is never set back.
+var processStart = time.Now()
+
+func (request fenceRequest) stamped() fenceRequest {
+	request.Run, request.Sent = processStart.UnixNano(), time.Since(processStart)
+	return request
+}
+
+// fencer is the holder's side of the sheds. A request that its home has given up may
+// still arrive, even after its shed has ended, and nobody would lift its fence.
+type fencer struct {
+	*Remote
+	// latestMutex comes after a queue's lock.
+	latestMutex sync.Mutex
+	// latest has, by home, the Run and the last GivenUp that it has told of.
+	latest map[string]fenceRequest
+}
+
+// checkCurrent refuses a request that its home may have given up; if it has not, it asks again. The
+// context covers the home's earlier runs, as their links are closed before that of a new one is taken.
+func (r *fencer) checkCurrent(ctx context.Context, home string, request fenceRequest) error {
+	r.latestMutex.Lock()
+	defer r.latestMutex.Unlock()
+	switch latest := r.latest[home]; {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case request.Run != latest.Run || request.GivenUp > latest.GivenUp:
+		put(&r.latest, home, fenceRequest{Run: request.Run, GivenUp: request.GivenUp})
+	case request.Sent < latest.GivenUp:
+		return fmt.Errorf("%w: a later request for a fence has overtaken this one", ErrInUse)
+	}
+	return nil
 }
 
 // lets reports whether a local consumer may have a message.
@@ -29,15 +70,19 @@ func (state *sharedQueue) lets(offered *candidate) bool {
 
 // raiseFence is step 2, and returns the slots that stay. The queue is made if need be,
 // since messages may be on their way to it.
-func (r *Remote) raiseFence(_ context.Context, home string, request fenceRequest) (kept map[int]bool, err error) {
+func (r *fencer) raiseFence(ctx context.Context, home string, request fenceRequest) (kept map[int]bool, err error) {
 	q := r.localQueue(request.Queue)
 	if q == nil {
 		r.direct(new(route), request.Queue.Address, journey{}, []part{{kind: namedPart, queue: request.Queue}})
 		if q = r.localQueue(request.Queue); q == nil {
-			return nil, nil
+			return nil, r.checkCurrent(ctx, home, request)
 		}
 	}
 	q.lock()
+	if err := r.checkCurrent(ctx, home, request); err != nil {
+		q.unlock()
+		return nil, err
+	}
 	kept = q.slotsToKeep(request)
 	maps.DeleteFunc(request.Targets, func(slot int, _ string) bool { return kept[slot] })
 	q.fenceOff(home, request.Targets)
@@ -99,11 +144,15 @@ func (q *queue) canSpare(request fenceRequest) bool {
 }
 
 // finishFence is step 4.
-func (r *Remote) finishFence(ctx context.Context, home string, request fenceRequest) (none, error) {
+func (r *fencer) finishFence(ctx context.Context, home string, request fenceRequest) (none, error) {
 	q := r.localQueue(request.Queue)
 	if q != nil {
 		// The queue may have been deleted as unused, with its fence, and made anew.
 		q.lock()
+		if err := r.checkCurrent(ctx, home, request); err != nil {
+			q.unlock()
+			return none{}, err
+		}
 		q.fenceOff(home, request.Targets)
 		q.unlock()
 		if err := poll(ctx, q.hasShed); err != nil {

@@ -33,9 +33,10 @@ const (
 )
 
 func (r *Remote) serveGroups() {
+	holder := &fencer{Remote: r}
 	Serve(r.transport, shedSubject, r.shed)
-	Serve(r.transport, fenceSubject, r.raiseFence)
-	Serve(r.transport, liftSubject, r.finishFence)
+	Serve(r.transport, fenceSubject, holder.raiseFence)
+	Serve(r.transport, liftSubject, holder.finishFence)
 	Serve(r.transport, inheritSubject, r.inherit)
 }
 
@@ -243,6 +244,7 @@ func (r *Remote) resumeSheds() {
 func (r *Remote) runShed(held *holders, from string, before map[int]holding, selective bool) error {
 	request := fenceRequest{Queue: held.queue, Optional: before != nil, Selective: selective}
 	for ; r.attemptShed(held, from, before, request) != nil; request.Optional = false {
+		request.GivenUp = time.Since(processStart)
 		select {
 		case <-r.ctx.Done():
 			return ErrStopped
@@ -266,7 +268,7 @@ func (r *Remote) attemptShed(held *holders, from string, before map[int]holding,
 	if err := r.Sync(); err != nil {
 		return err
 	}
-	kept, err := Ask[map[int]bool](r.ctx, r.transport, from, fenceSubject, request)
+	kept, err := Ask[map[int]bool](r.ctx, r.transport, from, fenceSubject, request.stamped())
 	if err != nil {
 		return err
 	}
@@ -287,7 +289,7 @@ func (r *Remote) attemptShed(held *holders, from string, before map[int]holding,
 	if err := r.flush(r.ctx, func(q *queue) bool { return q.Name == lane }); err != nil {
 		return err
 	}
-	return r.tell(r.ctx, from, liftSubject, request)
+	return r.tell(r.ctx, from, liftSubject, request.stamped())
 }
 
 // toShed has the slots that a node has yet to give up, with their next holders. The caller has the holders' lock.
