@@ -89,6 +89,7 @@ func backupCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		defer command.PrintErrln("Users are not in the backup. Keep a copy of the broker's users file too: users.json in its data directory, unless users-file names another.")
 		return out.result(totals, "Backed up %s.", describeTotals(totals))
 	})
 }
@@ -119,7 +120,7 @@ func readArchive(command *cobra.Command, name, label string, read func(io.Reader
 // remindOfUsers follows the making of a data directory, on which a broker would let everyone in.
 func remindOfUsers(command *cobra.Command, directory string) {
 	if _, err := os.Lstat(filepath.Join(directory, "users.json")); err != nil {
-		command.PrintErrln(plain("Users are not copied. If the original has a users.json, put it into " + directory + " before the start."))
+		command.PrintErrln(plain("Users are not copied. If the original has a users.json, put it into " + directory + " before the start: a broker with no users lets everyone in."))
 	}
 }
 
