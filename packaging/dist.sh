@@ -9,13 +9,20 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 umask 022
 
+# The manual links to the examples, so they come along, less what running them leaves behind.
+manual=$work/manual
+mkdir "$manual"
+tar -cf - --exclude target --exclude node_modules --exclude __pycache__ --exclude data README.md docs examples | tar -C "$manual" -xf -
+# The tests' sources do not, so links to them become plain text.
+sed -E 's#\[([^]]*)\]\(\.\./(interop|\.ci)/[^)]*\)#\1#g' docs/interop.md >"$manual/docs/interop.md"
+
 package() { # BINARY VERSION ARCH
 	local root=$work/deb-$3
 	mkdir -p "$root"/{DEBIAN,etc/trivium,lib/systemd/system,usr/bin,usr/share/doc/trivium}
 	install -m 755 "$1" "$root/usr/bin"
 	install -m 644 packaging/trivium.yaml "$root/etc/trivium"
 	install -m 644 packaging/trivium.service "$root/lib/systemd/system"
-	cp -R README.md docs "$root/usr/share/doc/trivium"
+	cp -R "$manual"/* "$root/usr/share/doc/trivium"
 	install -m 755 packaging/debian/{postinst,prerm,postrm} "$root/DEBIAN"
 	echo /etc/trivium/trivium.yaml >"$root/DEBIAN/conffiles"
 	# To dpkg a tilde means "before", as a hyphen does to Go.
@@ -30,7 +37,7 @@ for target in "$@"; do
 	version=$(go version -m "$binary" | awk '$1 == "mod" { sub(/^v/, "", $3); print ($3 == "(devel)" ? "0.0.0" : $3) }')
 	name=trivium_${version}_${system}_$architecture
 	mkdir "$work/$name"
-	cp -R "$binary" README.md docs "$work/$name"
+	cp -R "$binary" "$manual"/* "$work/$name"
 	tar -C "$work" -czf "$output/$name.tar.gz" "$name"
 	if [[ $system == linux ]]; then
 		package "$binary" "$version" "$architecture"

@@ -4,7 +4,9 @@ package acceptance
 
 import (
 	"debug/elf"
+	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -33,6 +35,30 @@ func passMessage(t *testing.T, binary string, flags ...string) {
 	}
 }
 
+// checkLinks wants each relative link of the pages in a folder to lead to something in that folder.
+func checkLinks(t *testing.T, folder string) {
+	t.Helper()
+	shipped, link, toExamples := os.DirFS(folder), regexp.MustCompile(`\]\(([^\s:#)]+)[#)]`), 0
+	check(t, fs.WalkDir(shipped, ".", func(page string, _ fs.DirEntry, err error) error {
+		if err != nil || path.Ext(page) != ".md" {
+			return err
+		}
+		text, err := fs.ReadFile(shipped, page)
+		for _, found := range link.FindAllStringSubmatch(string(text), -1) {
+			if _, err := fs.Stat(shipped, path.Join(path.Dir(page), found[1])); err != nil {
+				t.Errorf("%s in %s has a dead link: %v", page, folder, err)
+			}
+			if strings.HasPrefix(found[1], "../examples/") {
+				toExamples++
+			}
+		}
+		return err
+	}))
+	if toExamples == 0 {
+		t.Errorf("no page in %s links to an example", folder)
+	}
+}
+
 func TestPackagesRunOutsideTheCheckout(t *testing.T) {
 	folder := t.TempDir()
 	runProgram(t, filepath.Join(root, "packaging/dist.sh"), folder, "linux/"+runtime.GOARCH)
@@ -46,9 +72,11 @@ func TestPackagesRunOutsideTheCheckout(t *testing.T) {
 		t.Error("the binary is not static")
 	}
 	passMessage(t, binary)
+	checkLinks(t, filepath.Dir(binary))
 
 	tree := filepath.Join(folder, "tree")
 	runProgram(t, "dpkg-deb", "--extract", onlyFile(t, folder, "*.deb"), tree)
+	checkLinks(t, filepath.Join(tree, "usr/share/doc/trivium"))
 	unit, err := os.ReadFile(filepath.Join(tree, "lib/systemd/system/trivium.service"))
 	check(t, err)
 	start := regexp.MustCompile(`(?m)^ExecStart=(\S+) run --config (\S+)$`).FindStringSubmatch(string(unit))
