@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 var (
@@ -32,7 +33,13 @@ type Cluster interface {
 	MoveQueue(ctx context.Context, name, node string) error
 	// OnDrain adds a step to a drain, which runs once no key has its home here.
 	OnDrain(func(ctx context.Context) error)
-	// OnCutOff has a function called when this node has lost most of the mesh, which may well be running.
+	// CutOffFrom returns the silent peers if they are half or more of the nodes that are not dead.
+	// It calls nothing, so the caller may hold locks.
+	CutOffFrom() []string
+	// Absence says for how much longer a peer may believe that it reaches this node, and
+	// whether it is dead: lost, with a port that refuses connections.
+	Absence(node string) (unnoticed time.Duration, dead bool)
+	// OnCutOff has a function called again and again while this node is cut off.
 	OnCutOff(func())
 }
 

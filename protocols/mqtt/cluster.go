@@ -25,6 +25,7 @@ func (p *protocol) joinCluster() {
 	serve(p, yieldSubject, p.yield)
 	serve(p, adoptSubject, p.adopt)
 	serve(p, collectSubject, p.collect)
+	serve(p, witnessSubject, p.witness)
 	serve(p, evictSubject, p.evictRival)
 	p.cluster.OnDrain(p.drain)
 	p.cluster.OnCutOff(p.evictHomeless)

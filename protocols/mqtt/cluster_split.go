@@ -2,63 +2,21 @@ package mqtt
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 
 	"github.com/trivium-mq/trivium/core"
-	"github.com/trivium-mq/trivium/protocols/mqtt/packet"
 )
 
 // A client may leave a node that is out of reach for another, so a crash or a cut link
-// can leave a client id on several nodes. A node that is cut off closes its connections
-// for that reason, and two nodes compare their sessions whenever their link comes up.
+// can leave a session on several nodes. So two nodes compare theirs whenever their link comes up.
 
-const (
-	evictSubject = "mqtt.session.evict"
-
-	// idsPerRequest keeps a request within 4 MiB of client ids.
-	idsPerRequest = 4096
-)
-
-var errCutOff = refusal(packet.UseAnotherServer, "this node is cut off from the home of the client id; connect to another")
+// idsPerRequest keeps a request within 4 MiB of client ids.
+const idsPerRequest = 4096
 
 func (p *protocol) reachesHome(clientID string) bool {
 	home, err := p.cluster.Home(clientID)
 	return err == nil && p.cluster.Reachable(home)
-}
-
-// evictHomeless closes the connections whose client ids the rest of the cluster can give out again.
-func (p *protocol) evictHomeless() {
-	for _, clientID := range p.clientIDs() {
-		if !p.reachesHome(clientID) {
-			p.evictIf(clientID, errCutOff, func(found *seat) bool { return found.admitted })
-		}
-	}
-}
-
-type evictRequest struct {
-	ClientID string `json:"clientId"`
-	User     string `json:"user"`
-	// Onward names the nodes that the request is for, unless it is for the one that gets it.
-	Onward []string `json:"onward,omitempty"`
-}
-
-// evictThroughHome closes a client id's connection on the nodes that only its home reaches.
-func (p *protocol) evictThroughHome(ctx context.Context, clientID, user string) {
-	lost := slices.DeleteFunc(p.cluster.Peers(), p.cluster.Reachable)
-	if home, err := p.cluster.Home(clientID); err == nil && len(lost) > 0 {
-		// Where that fails, the connection ends when the link is back.
-		_, _ = core.Ask[none](ctx, p.cluster, home, evictSubject, evictRequest{clientID, user, lost})
-	}
-}
-
-func (p *protocol) evictRival(ctx context.Context, _ string, request evictRequest) (none, error) {
-	if len(request.Onward) == 0 {
-		p.evictIf(request.ClientID, errTakenOver, func(found *seat) bool { return cmp.Or(found.session.user, request.User) == request.User })
-	}
-	askNodes[none](ctx, p, request.Onward, describeTimeout, evictSubject, evictRequest{ClientID: request.ClientID, User: request.User})
-	return none{}, nil
 }
 
 func (p *protocol) evictIf(clientID string, cause error, wanted func(*seat) bool) {

@@ -3,7 +3,6 @@ package mqtt
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -142,34 +141,37 @@ func latestFirst(a, b sessionCopy) int {
 	return cmp.Or(cmp.Compare(b.ConnectedAt, a.ConnectedAt), cmp.Compare(a.node, b.node))
 }
 
-// findCopies returns those within reach, latest first.
-func (p *protocol) findCopies(ctx context.Context, clientID string) []sessionCopy {
+// findCopies returns those within reach, latest first, and the peers that have answered.
+func (p *protocol) findCopies(ctx context.Context, clientID string) (copies []sessionCopy, answered []string) {
 	answers := askNodes[[]sessionCopy](ctx, p, p.cluster.Peers(), describeTimeout, describeSubject, []string{clientID})
-	copies := p.ownCopies(clientID)
+	copies = p.ownCopies(clientID)
 	for node, described := range answers {
+		answered = append(answered, node)
 		for _, one := range described {
 			one.node = node
 			copies = append(copies, one)
 		}
 	}
 	slices.SortFunc(copies, latestFirst)
-	return copies
+	return copies, answered
 }
 
 // gather leaves this node as the only one within reach that has a client id. The caller holds its lock.
-func (p *protocol) gather(ctx context.Context, clientID string, wish claim) error {
+func (p *protocol) gather(ctx context.Context, clientID string, wish claim) (err error) {
 	self := p.broker.NodeID()
-	if wish.by != nil {
-		p.evictThroughHome(ctx, clientID, wish.by.User)
+	var copies []sessionCopy
+	if wish.by == nil {
+		copies, _ = p.findCopies(ctx, clientID)
+	} else if copies, err = p.findAllRivals(ctx, clientID, wish.by); err != nil {
+		return err
 	}
-	copies := p.findCopies(ctx, clientID)
 	isHere := func(one sessionCopy) bool { return one.node == self }
 	if !slices.ContainsFunc(copies, func(one sessionCopy) bool { return !isHere(one) }) {
 		return ctx.Err()
 	}
 	owner := ownerOf(copies)
-	if wish.by != nil && owner != "" && owner != wish.by.User && p.broker.Operate(wish.by).Permit(access.Manage, access.ManagementAddress) != nil {
-		return fmt.Errorf("%w: the client id belongs to another user", core.ErrForbidden)
+	if wish.by != nil && owner != "" && owner != wish.by.User && !p.manages(wish.by) {
+		return errForeign
 	}
 	kept, ended := sortOut(copies, owner, wish)
 	for _, one := range ended {

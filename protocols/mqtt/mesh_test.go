@@ -22,8 +22,8 @@ type node struct {
 	all  []*node
 	id   string
 	down bool
-	// doors are those through which each node reaches this one. Their ports outlast a crash.
-	doors []*linktest.Door
+	// gates are those through which each node reaches this one. Their ports outlast a crash.
+	gates []*gate
 }
 
 // newNodes configures nodes of which each lists all, and starts none.
@@ -34,13 +34,13 @@ func newNodes(t *testing.T, count int, config settings.Config) []*node {
 	for index := range all {
 		n := &node{all: all, down: true, stage: &stage{t: t, config: config, files: faulty.New(), peers: map[string]*peer{}, bound: map[string]string{}}}
 		for range count {
-			n.doors = append(n.doors, linktest.NewDoor(t))
+			n.gates = append(n.gates, newGate(t))
 		}
 		all[index], names = n, append(names, fmt.Sprint("node", index))
 	}
 	for index, n := range all {
 		for at, other := range all {
-			n.config.Connectors = append(n.config.Connectors, settings.Connector{Name: names[at], URL: other.doors[index].URL()})
+			n.config.Connectors = append(n.config.Connectors, settings.Connector{Name: names[at], URL: "tcp://" + other.gates[index].address})
 		}
 		n.config.Name, n.config.DataDirectory = names[index], t.TempDir()
 		n.config.ClusterConnections = []settings.ClusterConnection{{
@@ -63,37 +63,52 @@ func newMesh(t *testing.T, count int, config settings.Config) []*node {
 func (n *node) boot() {
 	n.start()
 	n.id, n.down = n.Core.NodeID(), false
-	for _, door := range n.doors {
-		door.LeadTo(n.Address)
+	for _, own := range n.gates {
+		own.leadTo(n.Address)
 	}
+	setGates(passes, n.gates...)
 }
 
-// cutFrom returns once the node and some others have lost their links with each other.
-func (n *node) cutFrom(others ...*node) (mend func()) {
-	var doors []*linktest.Door
+// cutFrom ends the links between the node and some others, whose ports stay open.
+func (n *node) cutFrom(others ...*node) (mend func()) { return n.part(hangsUp, others...) }
+
+// part returns once the node and some others have lost their links with each other, unless the gates swallow.
+func (n *node) part(how manner, others ...*node) (mend func()) {
+	var gates []*gate
 	own := slices.Index(n.all, n)
 	for _, other := range others {
-		// A node's own door is the address that the others learn.
-		at := slices.Index(n.all, other)
-		doors = append(doors, n.doors[at], n.doors[own], other.doors[own], other.doors[at])
+		// A node's own gate is the address that the others learn.
+		if at := slices.Index(n.all, other); !other.down {
+			gates = append(gates, n.gates[at], n.gates[own], other.gates[own], other.gates[at])
+		}
 	}
-	mend = linktest.Shut(doors...)
+	setGates(how, gates...)
+	mend = func() { setGates(passes, gates...) }
 	for _, other := range others {
-		if other != n && !other.down {
+		if other != n && !other.down && how != swallows {
 			brokertest.Eventually(n.t, "the links are lost", func() bool { return !other.Core.Cluster().Reachable(n.id) && !n.Core.Cluster().Reachable(other.id) })
 		}
 	}
 	return mend
 }
 
-// crash cuts the node off first, so that nothing which it does from then on reaches another.
-func (n *node) crash() {
-	mend := n.cutFrom(n.all...)
+// crash leaves a port that refuses connections, and powerOff one that does not.
+func (n *node) crash()    { n.halt(refuses) }
+func (n *node) powerOff() { n.halt(hangsUp) }
+
+// halt cuts the node off first, so that nothing which it does from then on reaches another.
+func (n *node) halt(leaves manner) {
+	n.part(leaves, n.all...)
 	n.files, n.down = n.files.PowerLoss(n.seed), true
 	n.dropPeers()
 	n.Stop()
-	mend()
-	linktest.Shut(n.doors...)
+	setGates(leaves, n.gates...)
+	own := slices.Index(n.all, n)
+	for at, other := range n.all {
+		if !other.down {
+			setGates(passes, other.gates[own], other.gates[at])
+		}
+	}
 }
 
 // awaitMesh waits until some nodes have their homes, and each sees the subscriptions of the others.

@@ -42,8 +42,8 @@ type Node struct {
 	ctx  context.Context
 	stop context.CancelFunc
 	work sync.WaitGroup
-	// dialsDue and homesDue wake the two goroutines that act on changes.
-	dialsDue, homesDue chan struct{}
+	// dialsDue, homesDue and lossesDue wake the goroutines that act on changes.
+	dialsDue, homesDue, lossesDue chan struct{}
 	// draining lets one drain run at a time, and ending one goroutine end a hand-over.
 	draining, ending sync.Mutex
 
@@ -75,7 +75,7 @@ func New(broker *core.Broker) (*Node, error) {
 	n := &Node{
 		broker: broker, remote: broker.Remote(), config: settings.ClusterWithDefaults(broker.Config().ClusterConnections[0]),
 		log: broker.Log().With("component", "cluster"), run: uuid.NewString(), state: active,
-		dialsDue: make(chan struct{}, 1), homesDue: make(chan struct{}, 1),
+		dialsDue: make(chan struct{}, 1), homesDue: make(chan struct{}, 1), lossesDue: make(chan struct{}, 1),
 		members: map[string]*member{}, targets: map[string]*target{}, visitors: map[*visitor]struct{}{},
 		queues: map[string]map[string]bool{}, handlers: map[string]handler{},
 	}
@@ -108,11 +108,13 @@ func (n *Node) Start(over *links.Links, resolver Resolver) {
 		resolver = net.DefaultResolver.LookupHost
 	}
 	n.links = over
+	n.expectMembers()
 	n.addStaticTargets()
 	over.Serve(service, n.accept)
 	n.broker.AddLinks(n.describeLinks)
 	n.spawn(n.runDials)
 	n.spawn(n.runHomes)
+	n.spawn(n.runLosses)
 	if n.config.DNSConnector != "" {
 		n.spawn(func() { n.runLookups(resolver) })
 	}
@@ -160,6 +162,7 @@ func wake(channel chan struct{}) {
 func (n *Node) changed() {
 	wake(n.dialsDue)
 	wake(n.homesDue)
+	wake(n.lossesDue)
 }
 
 // Refresh tells the other nodes of a change in this one's backups.

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"sync/atomic"
-	"time"
 )
 
 // HandOverSteps are the leader's requests, in their order.
@@ -23,6 +22,3 @@ func (n *Node) Stall(subject string) (asked *atomic.Bool) {
 	}
 	return asked
 }
-
-// IsCutOff judges the links that have ended since a time.
-func (n *Node) IsCutOff(began time.Time) bool { return n.isCutOff(began) }

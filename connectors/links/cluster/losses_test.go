@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/trivium-mq/trivium/connectors/links/cluster"
 	"github.com/trivium-mq/trivium/internal/brokertest"
@@ -57,20 +56,21 @@ func crashLeader(t *testing.T, step string, returns bool) {
 }
 
 // A door that leads nowhere does not refuse, so a node behind one is lost as by a cut.
-func TestANodeIsCutOffOnlyIfItLosesMostOfTheMeshAtOnce(t *testing.T) {
+func TestANodeIsCutOffWhileHalfOfTheLivingAreSilent(t *testing.T) {
 	t.Run("behind doors", func(t *testing.T) {
-		nodes, began := newMesh(t, 3), time.Now()
+		nodes := newMesh(t, 3)
+		awaitCut := func(from ...string) {
+			t.Helper()
+			brokertest.Eventually(t, "the verdict", func() bool { return slices.Equal(nodes[0].cluster().CutOffFrom(), sorted(from)) })
+		}
 		nodes[1].stop()
-		if nodes[0].cluster().IsCutOff(began) {
-			t.Error("the loss of one node of three is a cut")
-		}
-		brokertest.Eventually(t, "the end of the link", func() bool { return nodes[0].linkTo(nodes[1]).Since.After(began) })
-		later := time.Now()
 		nodes[2].stop()
-		brokertest.Eventually(t, "a cut", func() bool { return nodes[0].cluster().IsCutOff(began) })
-		if nodes[0].cluster().IsCutOff(later) {
-			t.Error("the loss of one node after another is a cut")
-		}
+		awaitCut(nodes[1].ID, nodes[2].ID)
+		nodes[2].Start()
+		awaitCut()
+		nodes[2].stop()
+		must(t, nodes[0].cluster().Remove(t.Context(), nodes[1].ID))
+		awaitCut(nodes[2].ID)
 	})
 	t.Run("with ports that refuse", func(t *testing.T) {
 		urls := []string{"tcp://" + freeport.Address(t), "tcp://" + freeport.Address(t), "tcp://" + freeport.Address(t)}
@@ -82,7 +82,10 @@ func TestANodeIsCutOffOnlyIfItLosesMostOfTheMeshAtOnce(t *testing.T) {
 		})
 		nodes[1].stop()
 		nodes[2].stop()
-		// A machine that stalls may miss the refusals.
-		brokertest.Eventually(t, "two deaths and no cut", func() bool { return !nodes[0].cluster().IsCutOff(time.Time{}) })
+		brokertest.Eventually(t, "two deaths and no cut", func() bool {
+			_, first := nodes[0].cluster().Absence(nodes[1].ID)
+			_, second := nodes[0].cluster().Absence(nodes[2].ID)
+			return first && second && nodes[0].cluster().CutOffFrom() == nil
+		})
 	})
 }

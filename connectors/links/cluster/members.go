@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -39,6 +40,8 @@ type profile struct {
 	Mesh bool `json:"mesh,omitempty"`
 	// Volatile says that it has no disk, and so comes back with another node id.
 	Volatile bool `json:"volatile,omitempty"`
+	// ConnectionTTL is how long it takes to give up a silent link.
+	ConnectionTTL time.Duration `json:"connectionTtl,omitempty"`
 }
 
 // member is a node that this one forwards to. It stays one, reachable or not, until it
@@ -53,6 +56,8 @@ type member struct {
 	since     time.Time
 	dialed    string
 	forwarded atomic.Int64
+	contact
+	probing bool
 }
 
 func (m *member) reachable() bool { return m != nil && m.link != nil && !m.link.lost }
@@ -67,6 +72,16 @@ func (n *Node) recoverMembers() error {
 			return decode(&n.members[id].profile)
 		}),
 	)
+}
+
+// expectMembers counts the absence of the stored members from now. Until its port opens,
+// they take this node for dead, however long it takes to start.
+func (n *Node) expectMembers() {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	for _, m := range n.members {
+		m.since, m.silentAt = time.Now(), time.Now().Add(n.retry().ConnectionTTL+lossGrace)
+	}
 }
 
 // Peers is that of core.Cluster.
@@ -106,9 +121,10 @@ func (n *Node) update(m *member, latest status) {
 	m.status = latest
 	m.profile = profile{
 		Name: latest.Name, URL: latest.URL, Backups: latest.Backups, Volatile: latest.Volatile,
-		Mesh: m.Mesh || slices.ContainsFunc(latest.Links, func(one linked) bool { return one.Node == n.self() }),
+		Mesh: m.Mesh || latest.hasLinkTo(n.self()), ConnectionTTL: latest.ConnectionTTL,
 	}
-	same := before.Name == m.Name && before.URL == m.URL && before.Mesh == m.Mesh && slices.Equal(before.Backups, m.Backups)
+	n.noteContact(m)
+	same := reflect.DeepEqual(before, m.profile)
 	if isDrained := latest.State == drained; isDrained && !wasDrained {
 		n.remote.Write(memberPrefix+m.id, nil)
 	} else if !isDrained && (!same || wasDrained) {

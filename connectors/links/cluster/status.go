@@ -3,6 +3,7 @@ package cluster
 import (
 	"reflect"
 	"slices"
+	"time"
 )
 
 // protocolVersion changes when nodes can no longer work together.
@@ -34,6 +35,12 @@ type status struct {
 	Settled bool     `json:"settled,omitempty"`
 	// List is the id of its member list.
 	List string `json:"list,omitempty"`
+	// ConnectionTTL is that of the links that it dials.
+	ConnectionTTL time.Duration `json:"connectionTtl,omitempty"`
+}
+
+func (s *status) hasLinkTo(node string) bool {
+	return slices.ContainsFunc(s.Links, func(one linked) bool { return one.Node == node })
 }
 
 type linked struct {
@@ -46,7 +53,7 @@ func (n *Node) currentStatus() (now status, changed bool) {
 	now = status{
 		Serial: n.published.Serial, Run: n.run, Name: n.broker.Name(), URL: n.url, Backups: n.backups(), State: n.state,
 		Volatile: !*n.broker.Config().PersistenceEnabled, Direct: n.config.AllowDirectConnectionsOnly,
-		Settled: n.resolved && len(n.silentTargets()) == 0, List: n.remote.Homes().Current.ID,
+		Settled: n.resolved && len(n.silentTargets()) == 0, List: n.remote.Homes().Current.ID, ConnectionTTL: n.retry().ConnectionTTL,
 	}
 	for _, id := range n.memberIDs((*member).reachable) {
 		now.Links = append(now.Links, linked{id, n.members[id].URL})
