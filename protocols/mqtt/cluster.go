@@ -15,7 +15,7 @@ type none struct{}
 
 // joinCluster follows load.
 func (p *protocol) joinCluster() {
-	p.replicas = serveReplicas(p)
+	p.replicas, p.willsReleased = serveReplicas(p), make(chan struct{})
 	serve(p, lockSubject, p.holdLock)
 	serve(p, lockedSubject, p.runLocked)
 	serve(p, describeSubject, func(_ context.Context, _ string, clientIDs []string) ([]sessionCopy, error) {

@@ -13,6 +13,7 @@ var willHold = 5 * time.Second
 // other nodes' subscriptions are known. It drops the will of a client that has connected to
 // one of those since, which would else overwrite what that client has published there.
 func (p *protocol) releaseHeldWills() {
+	defer close(p.willsReleased)
 	held := p.heldWills()
 	if len(held) == 0 {
 		return
@@ -43,6 +44,19 @@ func (p *protocol) releaseHeldWills() {
 		p.schedule(idle)
 	}
 	p.client.Run()
+}
+
+// awaitHeldWill keeps a CONNECT from publishing its predecessor's will before the hold is over.
+func (p *protocol) awaitHeldWill(ctx context.Context, clientID string) {
+	p.mutex.Lock()
+	held := p.seats[clientID].holdsWill()
+	p.mutex.Unlock()
+	if held {
+		select {
+		case <-p.willsReleased:
+		case <-ctx.Done():
+		}
+	}
 }
 
 func (p *protocol) heldWills() (clientIDs []string) {

@@ -25,3 +25,23 @@ func TestWillsOfACrashedNodeReachTheOthersUnlessTheClientIsBack(t *testing.T) {
 	failing.run("z> CONNECT\nz< CONNACK\nz> PUBLISH topic=status | last")
 	other.run("w< PUBLISH | last")
 }
+
+func TestAHeldWillWaitsAlsoIfItsClientIsBackAtOnce(t *testing.T) {
+	nodes := newDirectMesh(t, 2, settings.Config{})
+	failing, other := nodes[0], nodes[1]
+	lamp := failing.homedID("lamp")
+	other.run("w+ client=" + other.homedID("watcher") + "\nw> SUBSCRIBE filter=status\nw< SUBACK")
+	failing.run("a+ expiry=600 will=status client=" + lamp + " | gone")
+	failing.crash()
+	setGates(refuses, other.gates...)
+	failing.boot()
+	failing.awaitDeath(other)
+	failing.run("a> CONNECT clean=0 expiry=600 client=" + lamp)
+	failing.run("b+ client=" + failing.homedID("other"))
+	if !failing.peers["a"].quiet() {
+		t.Error("the CONNECT did not wait for its will")
+	}
+	setGates(passes, other.gates...)
+	failing.run("a< CONNACK present=1\na> PUBLISH topic=status | back")
+	other.run("w< PUBLISH | gone\nw< PUBLISH | back")
+}

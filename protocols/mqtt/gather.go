@@ -71,6 +71,7 @@ func (c *connection) awaitAdmission(clientID string, clean bool) error {
 	p.spawn(func() {
 		ctx, cancel := context.WithTimeout(p.lifetime, claimTimeout)
 		defer cancel()
+		p.awaitHeldWill(ctx, clientID)
 		err := p.withLock(ctx, clientID, func(ctx context.Context) error {
 			select {
 			case <-asked.seated:

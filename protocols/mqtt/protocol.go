@@ -38,6 +38,8 @@ type protocol struct {
 	cluster  core.Cluster
 	replicas *replicas
 	locks    homeLocks
+	// willsReleased is closed once the wills found at the start are no longer held.
+	willsReleased chan struct{}
 	// movingAway counts the sessions whose queues are following them.
 	movingAway atomic.Int64
 	// merging counts the connections that read several queues.
