@@ -155,7 +155,9 @@ func (a *address) excessBytes() (excess int64) {
 		excess = a.memoryBytes.Load() - limit
 	}
 	if limit := int64(*a.policy().MaxSizeMessages); limit >= 0 {
-		excess = max(excess, (a.messages.Load()-limit)*envelopeOverheadBytes)
+		// The messages past the limit count at the address's average size.
+		messages := a.messages.Load()
+		excess = max(excess, (messages-limit)*max(a.memoryBytes.Load()/max(messages, 1), envelopeOverheadBytes))
 	}
 	return excess
 }

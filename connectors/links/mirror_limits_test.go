@@ -18,6 +18,7 @@ func TestMirrorsTargetStopsAtItsLimitWithinAnUpdate(t *testing.T) {
 		"messages": {limit: settings.AddressSetting{AddressFullPolicy: settings.Block, MaxSizeMessages: new(4)}, cause: "max-size-messages"},
 		"bytes":    {limit: settings.AddressSetting{AddressFullPolicy: settings.Drop, MaxSizeBytes: new(settings.Size(8 << 10))}, cause: "max-size-bytes"},
 		"paged":    {limit: settings.AddressSetting{MaxSizeBytes: new(settings.Size(0)), PageLimitBytes: new(settings.Size(8 << 10))}, cause: "page-limit-bytes"},
+		"counted":  {limit: settings.AddressSetting{MaxSizeMessages: new(2), PageLimitBytes: new(settings.Size(4 << 10))}, cause: "page-limit-bytes"},
 		"large":    {limit: settings.AddressSetting{PageLimitBytes: new(settings.Size(8 << 10))}, largeBytes: 1000, cause: "page-limit-bytes"},
 	} {
 		t.Run(name, func(t *testing.T) {
