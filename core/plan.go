@@ -47,6 +47,7 @@ type plannedMessage struct {
 	envelope *envelope.Envelope
 	// withRecords keeps the message pending in every queue until its records are safe.
 	withRecords bool
+	assigned    bool
 	// redelivered and attempts are the past of a message that comes from another queue of a cluster.
 	redelivered     bool
 	attempts        uint16
@@ -111,7 +112,8 @@ func (p *plan) addRecords(records []store.Record) {
 func (p *plan) addMessage(sent *envelope.Envelope) (index int) {
 	sent.Measure()
 	added := grow(&p.messages)
-	*added = plannedMessage{envelope: sent, stored: added.stored[:0], spilled: added.spilled[:0]}
+	added.envelope, added.stored, added.spilled = sent, added.stored[:0], added.spilled[:0]
+	added.withRecords, added.assigned, added.redelivered, added.attempts = false, false, false, 0
 	return len(p.messages) - 1
 }
 
@@ -129,7 +131,7 @@ func (p *plan) assign(message int, q *queue, share *atomic.Int32) {
 			*added = target{queue: q, items: added.items[:0]}
 		}
 	}
-	p.lastTarget = index
+	p.lastTarget, p.messages[message].assigned = index, true
 	p.targets[index].items = append(p.targets[index].items, item{message: message, share: share})
 	if sent := p.messages[message].envelope; sent.Durable && q.Durable || sent.DeliverAt > p.now {
 		p.awaits++
@@ -137,7 +139,7 @@ func (p *plan) assign(message int, q *queue, share *atomic.Int32) {
 }
 
 // place assigns a message to the queues on a route that want it, and reports
-// whether any did or a policy dropped it.
+// whether any did or a policy dropped it. The envelope is the plan's from then on.
 func (p *plan) place(sent *envelope.Envelope, path *route, mayDrop bool) (placed bool) {
 	offered := candidate{envelope: sent}
 	if len(path.diverts) > 0 {

@@ -36,11 +36,20 @@ type Send struct {
 	Upload *Upload
 	// Records are stored in the same atomic batch, even if no queue takes the message.
 	Records []store.Record
+	// Receipt, unless nil, makes the Records from the Tag, once they are known to be needed.
+	Receipt func(tag uint64) []store.Record
 	// Transaction holds the message back until its commit.
 	Transaction *Transaction
 
 	// onlyWithMessage leaves the records out unless a queue stores the message.
 	onlyWithMessage bool
+}
+
+func (send *Send) records() []store.Record {
+	if send.Receipt != nil {
+		return send.Receipt(send.Tag)
+	}
+	return send.Records
 }
 
 // Producer is an ordered stream of sends. While one is blocked, those behind it wait.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/trivium-mq/trivium/core/envelope"
@@ -120,13 +121,20 @@ func (p *plan) placeRemote(offered *candidate, message int, far *remoteRoute, ma
 			listeners.hop.parts = listeners.part.append(listeners.hop.parts, sent.Address)
 		}
 	}
-	for _, next := range far.hops {
-		if len(next.fixed)+len(next.parts) > 0 {
+	for index, next := range far.hops {
+		if next.hasParts() {
 			q := next.forwarding(r, far.trip.moved)
 			if next.staged || far.trip.moved && sent.Group != "" {
 				q.remote.carriesGroups.Store(true)
 			}
-			p.assignWithin(p.addMessage(far.copyFor(next, sent, p)), q, mayDrop)
+			// The last to need the envelope takes it as it is.
+			leaving := sent
+			if p.messages[message].assigned || slices.ContainsFunc(far.hops[index+1:], (*hop).hasParts) {
+				leaving = sent.Copy()
+				leaving.ID = p.broker.lastMessageID.Add(1)
+			}
+			leaving.Sender, leaving.DeliverAt = far.directionsFor(next, sent), 0
+			p.assignWithin(p.addMessage(leaving), q, mayDrop)
 			next.parts, placed = next.parts[:0], true
 		}
 	}
@@ -163,6 +171,8 @@ func (far *remoteRoute) stagingFor(r *Remote, name queueName) *queue {
 	return far.staging
 }
 
+func (next *hop) hasParts() bool { return len(next.fixed)+len(next.parts) > 0 }
+
 // forwarding locks the registry the first time.
 func (next *hop) forwarding(r *Remote, moved bool) *queue {
 	if next.queue == nil {
@@ -172,8 +182,8 @@ func (next *hop) forwarding(r *Remote, moved bool) *queue {
 	return next.queue
 }
 
-// copyFor returns the message as it waits for a neighbour. It keeps its schedule at its destination.
-func (far *remoteRoute) copyFor(next *hop, sent *envelope.Envelope, p *plan) *envelope.Envelope {
+// directionsFor has the message's schedule too, which it keeps at its destination.
+func (far *remoteRoute) directionsFor(next *hop, sent *envelope.Envelope) string {
 	sender := sent.Sender
 	if strings.HasPrefix(sender, "#") {
 		// This stands for a connection without a client id, and means another one elsewhere.
@@ -184,7 +194,5 @@ func (far *remoteRoute) copyFor(next *hop, sent *envelope.Envelope, p *plan) *en
 	if next.last != string(far.directions) {
 		next.last = string(far.directions)
 	}
-	copied := sent.Copy()
-	copied.Sender, copied.DeliverAt, copied.ID = next.last, 0, p.broker.lastMessageID.Add(1)
-	return copied
+	return next.last
 }

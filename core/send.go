@@ -179,7 +179,7 @@ func (p *plan) accept(c *Client, send *Send, path *route) novelty {
 	if send.DuplicateID != "" {
 		if verdict := p.broker.duplicates.claim(p, path, send.DuplicateID, sent.ID, sent.Durable); verdict != novel {
 			if verdict == repeated {
-				p.addRecords(send.Records)
+				p.addRecords(send.records())
 			}
 			return verdict
 		}
@@ -195,8 +195,8 @@ func (p *plan) accept(c *Client, send *Send, path *route) novelty {
 	if path.missed != nil {
 		path.missed.add(p.now)
 	}
-	if len(send.Records) > 0 && (!send.onlyWithMessage || p.awaits > awaitsBefore) {
-		p.addRecords(send.Records)
+	if (len(send.Records) > 0 || send.Receipt != nil) && (!send.onlyWithMessage || p.awaits > awaitsBefore) {
+		p.addRecords(send.records())
 		for index := first; index < len(p.messages); index++ {
 			p.messages[index].withRecords = true
 		}

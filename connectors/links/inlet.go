@@ -10,6 +10,7 @@ import (
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/fifo"
 	"github.com/trivium-mq/trivium/core/message"
+	"github.com/trivium-mq/trivium/core/store"
 )
 
 const (
@@ -43,6 +44,10 @@ type Inlet struct {
 	// next is the sequence of the next message to arrive.
 	next     uint64
 	arrivals fifo.List[arrival]
+	// landed counts the arrivals that have left the list. A send's tag counts from the same start.
+	landed uint64
+	// receipt is recordReceipt, bound once.
+	receipt func(tag uint64) []store.Record
 	// outgoing is here so that passing it to route costs no allocation.
 	outgoing  core.Send
 	large     largeArrival
@@ -115,7 +120,7 @@ func (inlet *Inlet) open() (err error) {
 	if inlet.Producer, err = peer.client.NewProducer(message.Destination{}, (*confirmations)(inlet)); err != nil {
 		return err
 	}
-	inlet.Producer.Ordered = true
+	inlet.Producer.Ordered, inlet.receipt = true, inlet.recordReceipt
 	if inlet.route, err = peer.handler.Opened(inlet); err != nil {
 		return err
 	}
@@ -178,7 +183,7 @@ func (inlet *Inlet) receiveMessage(in *fields, large bool) error {
 	}
 	loaded, err := load(&inlet.peer.loader, in.rest, !large)
 	if err == nil {
-		arrived.mark.ID, arrived.stored = loaded.ID, loaded.Durable
+		arrived.mark.ID = loaded.ID
 		// It was due at the source, whatever our clock says.
 		loaded.DeliverAt = 0
 	}
@@ -220,9 +225,9 @@ func (inlet *Inlet) send(arrived arrival, loaded *envelope.Envelope, upload *cor
 	send := &inlet.outgoing
 	defer func() { *send = core.Send{} }()
 	if err == nil {
-		*send = core.Send{Envelope: loaded, Upload: upload, Relayed: true}
-		if arrived.stored && !inlet.atLeastOnce {
-			send.Records = inlet.ledger.records(arrived.receipt)
+		send.Envelope, send.Upload, send.Relayed, send.Tag = loaded, upload, true, inlet.landed+uint64(inlet.arrivals.Len())
+		if loaded.Durable && !inlet.atLeastOnce {
+			send.Receipt = inlet.receipt
 		}
 		err = inlet.route(send)
 	}
@@ -241,6 +246,12 @@ func (inlet *Inlet) send(arrived arrival, loaded *envelope.Envelope, upload *cor
 	inlet.Producer.Send(*send)
 }
 
+func (inlet *Inlet) recordReceipt(tag uint64) []store.Record {
+	arrived := &inlet.arrivals.Items()[tag-inlet.landed]
+	arrived.stored = true
+	return inlet.ledger.records(arrived.receipt)
+}
+
 func (inlet *Inlet) refuse(sequence uint64, err error) {
 	if core.Hopeless(err) {
 		inlet.peer.put(refuseItem, inlet.number, appendError(appendNumbers(nil, sequence), err))
@@ -256,6 +267,7 @@ type confirmations Inlet
 func (events *confirmations) Confirmed(_ uint64, err error) {
 	inlet := (*Inlet)(events)
 	arrived := inlet.arrivals.Pop()
+	inlet.landed++
 	inlet.heldBytes -= arrived.bytes
 	inlet.peer.heldBytes -= arrived.bytes
 	if err == nil && !inlet.atLeastOnce {
