@@ -63,6 +63,8 @@ type Client struct {
 
 	heldBytes, unsyncedBytes int64
 	uploadBacklog            atomic.Int64
+	// expressBatches counts the unfinished batches that a trip to the store does not cover.
+	expressBatches int
 	// orphanBytes is what was still held at Close. From then on, lingering guards the client.
 	orphanBytes int64
 	lingering   sync.Mutex
@@ -191,7 +193,7 @@ func (c *Client) Sync(done func(error)) {
 // requestBarrier has all the syncs of one pass share a trip to the store.
 func (c *Client) requestBarrier() {
 	syncs := c.syncs.Items()
-	if len(syncs) == 0 || syncs[len(syncs)-1].barrier != nil {
+	if len(syncs) == 0 || syncs[len(syncs)-1].barrier != nil || c.expressBatches > 0 {
 		return
 	}
 	barrier := &completion{finished: !c.dirty && !c.announcing && c.unsyncedBytes == 0}
@@ -217,7 +219,7 @@ func (c *Client) finishSyncs() (called bool) {
 	for !c.closed && c.syncs.Len() > 0 {
 		barrier := c.syncs.Items()[0].barrier
 		if barrier == nil || !barrier.finished {
-			return called || barrier == nil
+			return called || barrier == nil && c.expressBatches == 0
 		}
 		c.syncs.Pop().done(barrier.err)
 		called = true

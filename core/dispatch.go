@@ -78,6 +78,7 @@ func (q *queue) dispatch() {
 	q.trim()
 	q.reap()
 	if q.remote != nil {
+		q.reviewExpress()
 		q.stirMover()
 	}
 

@@ -128,7 +128,7 @@ func (q *queue) shed() {
 func (q *queue) shedChunk(current *lane, chunk *node) bool {
 	for first, rest := chunk.first, chunk.ready; rest != 0; rest &= rest - 1 {
 		at := place{current, chunk, first + uint64(bits.TrailingZeros64(rest))}
-		if at.slot().flags&storedFlag == 0 {
+		if at.slot().flags&(storedFlag|expressFlag) != storedFlag {
 			return false
 		}
 		q.pageOut(at)
@@ -201,7 +201,7 @@ func (q *queue) spill(tickets []Ticket) error {
 	for _, ticket := range tickets {
 		at, _ := q.find(ticket)
 		content := at.slot()
-		if content.flags&(storedFlag|spilledFlag) != 0 {
+		if content.flags&(storedFlag|spilledFlag|expressFlag) != 0 {
 			continue
 		}
 		content.flags |= spilledFlag

@@ -1,6 +1,10 @@
 package core
 
-import "github.com/trivium-mq/trivium/core/store"
+import (
+	"slices"
+
+	"github.com/trivium-mq/trivium/core/store"
+)
 
 // needsStore reports whether execute will finish later, and not within the call.
 func (p *plan) needsStore() bool {
@@ -76,6 +80,7 @@ func (p *plan) enqueue(into *target, needsStore bool) {
 		q.unlock()
 		return
 	}
+	var express []Ticket
 	for index := range into.items {
 		one := &into.items[index]
 		planned := &p.messages[one.message]
@@ -96,6 +101,10 @@ func (p *plan) enqueue(into *target, needsStore bool) {
 			}
 			at := q.add(content)
 			one.key, one.waits = at.ticket().key(), stored || needsStore && (p.atomic || planned.withRecords)
+			if p.express != nil && sent.Durable && q.Durable {
+				at.slot().flags |= expressFlag
+				express = append(slices.Grow(express, len(into.items)-index), at.ticket())
+			}
 			if !one.waits {
 				q.admit(at)
 			}
@@ -104,6 +113,9 @@ func (p *plan) enqueue(into *target, needsStore bool) {
 			planned.stored = append(planned.stored, store.Placement{Position: q.position(one.key), Attempts: uint32(planned.attempts)})
 		}
 		into.waits = into.waits || one.waits
+	}
+	if express != nil {
+		q.consign(express, p.express)
 	}
 	q.dispatch()
 	p.toNotify = q.unlockQuietly(p.toNotify)
@@ -165,6 +177,7 @@ func (p *plan) finish(err error) {
 	p.batch.Reset()
 	p.spillBatch.Reset()
 	p.broker, p.atomic, p.spillLost, p.awaits, p.scratch = nil, false, false, 0, p.scratch[:0]
+	p.fleeting, p.express = 0, nil
 	p.messages, p.targets, p.reserved, p.holds, p.claims = p.messages[:0], p.targets[:0], p.reserved[:0], p.holds[:0], p.claims[:0]
 	planPool.Put(p)
 }

@@ -106,6 +106,8 @@ const (
 	storedFlag slotFlags = 1 << iota
 	spilledFlag
 	redeliveredFlag
+	// expressFlag keeps a message in memory until it has left or its late store has ended.
+	expressFlag
 )
 
 // place is one message in a lane. It is valid until the lane's nodes change.

@@ -202,7 +202,7 @@ func (q *queue) pageIn(at place, content slot) {
 }
 
 func (at place) mayPageOut() bool {
-	return at.isReady() && at.slot().flags&(storedFlag|spilledFlag) != 0
+	return at.isReady() && at.slot().flags&(storedFlag|spilledFlag) != 0 && at.slot().flags&expressFlag == 0
 }
 
 // pageOut frees the memory of a ready message that a store has.

@@ -22,6 +22,9 @@ type plan struct {
 	atomic bool
 	// awaits counts what was added that needs a store.
 	awaits int
+	// fleeting counts those of them that may go express, and express is set once they do.
+	fleeting int
+	express  *confirmation
 
 	messages    []plannedMessage
 	targets     []target

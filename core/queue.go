@@ -349,6 +349,9 @@ func (q *queue) destroy() {
 	q.lanes, q.usedLanes, q.bodies, q.consumers = [store.Priorities]*lane{}, 0, nil, nil
 	q.dispatcher, q.groups, q.retries, q.requests = dispatcher{}, groups{}, retries{}, nil
 	q.total, q.waiting = 0, 0
+	if q.remote != nil {
+		q.reviewExpress()
+	}
 	if q.Durable {
 		batch := q.changesFor(storedFlag)
 		batch.DroppedQueues = append(batch.DroppedQueues, q.ID)

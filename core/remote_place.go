@@ -113,12 +113,12 @@ func (p *plan) placeRemote(offered *candidate, message int, far *remoteRoute, ma
 			placed = true
 		default:
 			named := part{kind: namedPart, path: one.far.way.path[1:], queue: one.name}
-			one.hop.parts = named.append(one.hop.parts, sent.Address)
+			one.hop.add(&named, sent.Address, one.far.Durable)
 		}
 	}
 	for index := range far.audiences {
 		if listeners := &far.audiences[index]; listeners.filters.takes(offered) {
-			listeners.hop.parts = listeners.part.append(listeners.hop.parts, sent.Address)
+			listeners.hop.add(&listeners.part, sent.Address, listeners.durable)
 		}
 	}
 	for index, next := range far.hops {
@@ -134,8 +134,11 @@ func (p *plan) placeRemote(offered *candidate, message int, far *remoteRoute, ma
 				leaving.ID = p.broker.lastMessageID.Add(1)
 			}
 			leaving.Sender, leaving.DeliverAt = far.directionsFor(next, sent), 0
-			p.assignWithin(p.addMessage(leaving), q, mayDrop)
-			next.parts, placed = next.parts[:0], true
+			awaitsBefore := p.awaits
+			if p.assignWithin(p.addMessage(leaving), q, mayDrop); !next.lasting && len(next.fixed) == 0 && sent.Large == nil {
+				p.fleeting += p.awaits - awaitsBefore
+			}
+			next.parts, next.lasting, placed = next.parts[:0], false, true
 		}
 	}
 	return placed
@@ -160,7 +163,8 @@ func (p *plan) stage(message int, far *remoteRoute, name queueName, mayDrop bool
 		p.assignWithin(message, far.stagingFor(r, name), mayDrop)
 	} else {
 		next, staged := far.hopTo(state.now[slotOf(sent.Group)], name.Address), part{kind: stagedPart, queue: name}
-		next.parts, next.staged = staged.append(next.parts, sent.Address), true
+		next.add(&staged, sent.Address, true)
+		next.staged = true
 	}
 }
 
@@ -169,6 +173,10 @@ func (far *remoteRoute) stagingFor(r *Remote, name queueName) *queue {
 		far.staging = r.findInternal(stagingDefinition(name))
 	}
 	return far.staging
+}
+
+func (next *hop) add(one *part, addressName string, durable bool) {
+	next.parts, next.lasting = one.append(next.parts, addressName), next.lasting || durable
 }
 
 func (next *hop) hasParts() bool { return len(next.fixed)+len(next.parts) > 0 }

@@ -73,6 +73,7 @@ type sharedQueue struct {
 	// heir is the node that a leaving queue prefers.
 	heir string
 	mover
+	express
 }
 
 // parseInternal takes apart the name of one of the cluster's addresses.

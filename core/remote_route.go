@@ -58,6 +58,7 @@ type audience struct {
 	part part
 	// filters is what they take.
 	filters demand
+	durable bool
 }
 
 // hop gathers what a neighbour is to do with a message.
@@ -69,6 +70,8 @@ type hop struct {
 	// fixed are the parts that every message has, and parts those of the current one.
 	fixed, parts []byte
 	staged       bool
+	// lasting says that one of the current parts may be for a durable queue.
+	lasting bool
 	// last lets the messages that have the same directions share them.
 	last string
 }
@@ -217,6 +220,7 @@ func (r *Remote) addAddress(path *route, a *address, elsewhere *namesakes, wante
 			add(member{name: far.queueName, far: far})
 			return
 		}
+		listeners.durable = listeners.durable || far.Durable
 		listeners.filters.all = listeners.filters.all || far.filter == nil
 		if !listeners.filters.all {
 			listeners.filters.selectors[far.Filter] = far.filter

@@ -210,11 +210,18 @@ func (pass *routing) finish() {
 		pass.plan.execute(func(error) {})
 		return
 	}
+	execute, express := pass.plan.execute, 0
+	// A Sync waits for the express batches, so none may begin behind it.
+	if pass.plan.mayGoExpress() && c.syncs.Len() == 0 {
+		execute, express = pass.plan.executeExpress, 1
+	}
 	c.unsyncedBytes += bytes
-	pass.plan.execute(func(err error) {
+	c.expressBatches += express
+	execute(func(err error) {
 		c.Post(func() {
 			*batch = completion{true, err}
 			c.unsyncedBytes -= bytes
+			c.expressBatches -= express
 		})
 	})
 }
