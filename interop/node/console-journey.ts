@@ -13,6 +13,11 @@ await inBrowser(async (page) => {
   };
   const dialog = page.getByRole("dialog");
   const press = (name: string, within = page.locator("body")): Promise<void> => within.getByRole("button", { name, exact: true }).click();
+  // Until a dialog has gone, the page behind it takes no input.
+  const finish = async (name: string): Promise<void> => {
+    await press(name, dialog);
+    await dialog.waitFor({ state: "detached" });
+  };
   const follow = (name: string): Promise<void> => page.getByRole("link", { name, exact: true }).first().click();
 
   await page.goto(url);
@@ -38,7 +43,7 @@ await inBrowser(async (page) => {
   assert.equal(await dialog.locator("pre").innerText(), markup);
   await see("_TRIVIUM_REASON", "message");
   assert.equal(await page.locator("img[onerror]").count(), 0);
-  await press("Close", dialog);
+  await finish("Close");
 
   await press("Replay");
   await press("Preview", dialog);
@@ -47,7 +52,7 @@ await inBrowser(async (page) => {
   await press("Replay", dialog);
   await see("60 messages replayed.");
   await see("60 to orders", "replay");
-  await press("Close", dialog);
+  await finish("Close");
   await see("The queue is empty, and nothing is wrong.", "drained");
   await page.goto(`${url}/#queues/orders`);
   await see("The queue is empty, and nothing is wrong.");
@@ -55,11 +60,11 @@ await inBrowser(async (page) => {
   await follow("Queues");
   await press("Create a queue");
   await dialog.getByLabel("Name").fill("<i>ü/?#%</i>");
-  await press("Create", dialog);
+  await finish("Create");
   await press("Send");
   await dialog.getByLabel("Body").fill("grüß dich");
   await dialog.getByLabel("Properties").fill('{"city": "Köln"}');
-  await press("Send", dialog);
+  await finish("Send");
   await page.getByLabel("Selector").fill("city = 'Bonn'");
   await press("Filter");
   await see("No message matches.");
@@ -67,11 +72,11 @@ await inBrowser(async (page) => {
   await press("Filter");
   await see("grüß dich");
   await press("Pause");
-  await press("Pause", dialog);
+  await finish("Pause");
   await see("An operator paused the queue", "paused");
   await press("Delete");
   await dialog.getByLabel("Even if").check();
-  await press("Delete", dialog);
+  await finish("Delete");
   await see("1–50 of 10,002");
 
   await follow("Connections");
