@@ -23,10 +23,10 @@ const (
 
 // pending is the state of a connection that has not logged in.
 type pending struct {
+	arrived time.Duration
 	// place and bytes are guarded by the server's mutex. place is nil once the connection is off the list.
 	place    *list.Element
-	bytes    int
-	arrived  time.Duration
+	bytes    int32
 	loggedIn atomic.Bool
 }
 
@@ -62,7 +62,7 @@ func (server *Server) displace() bool {
 func (server *Server) unlist(c *connection) {
 	if c.place != nil {
 		server.pending.Remove(c.place)
-		server.pendingBytes -= max(0, c.bytes-freePendingBytes)
+		server.pendingBytes -= max(0, int(c.bytes)-freePendingBytes)
 		c.place = nil
 	}
 }
@@ -79,11 +79,11 @@ func (c *connection) noteLogin() {
 func (c *connection) charge(count int) bool {
 	server := c.acceptor.server
 	server.mutex.Lock()
-	listed, total := c.place != nil, c.bytes+count
-	shared := max(0, total-freePendingBytes) - max(0, c.bytes-freePendingBytes)
+	listed, total := c.place != nil, int(c.bytes)+count
+	shared := max(0, total-freePendingBytes) - max(0, int(c.bytes)-freePendingBytes)
 	allowed := total <= maxPendingBytes && server.pendingBytes+shared <= sharedPendingBytes
 	if allowed && listed {
-		c.bytes, server.pendingBytes = total, server.pendingBytes+shared
+		c.bytes, server.pendingBytes = int32(total), server.pendingBytes+shared
 	}
 	server.mutex.Unlock()
 	if !allowed {

@@ -46,9 +46,13 @@ func (c *connection) connect(body []byte) error {
 
 	c.endAdmission()
 	c.client.Identify(c.session.clientID)
-	c.window = min(int(connect.ReceiveMaximum), maxInFlight)
+	c.window = min(connect.ReceiveMaximum, maxInFlight)
 	c.aliasLimit = min(connect.TopicAliasMaximum, maxAliases)
 	c.session.will = nil
+	if connack.SessionPresent {
+		c.becomeSubscriber()
+		c.setMerges(len(c.session.subscriptions) > 1)
+	}
 	for _, sub := range c.session.subscriptions {
 		if err := c.startConsumer(sub); errors.Is(err, core.ErrForbidden) {
 			// To refuse the client would lock it out, and to end the subscription would lose its messages.
@@ -58,7 +62,6 @@ func (c *connection) connect(body []byte) error {
 			return refusal(packet.ServerUnavailable, "the subscription to %.200q cannot resume: %v", sub.filter, err)
 		}
 	}
-	c.setMerges(len(c.session.subscriptions) > 1)
 	c.session.will = newWill(connect.Will)
 	c.renewWill()
 	c.session.expirySeconds = connect.SessionExpirySeconds

@@ -25,9 +25,14 @@ type connection struct {
 	login
 	input
 	output
-	publisher
 	retaining
-	subscriber
+	// Many devices only publish or only subscribe, so each side is nil until it is needed.
+	*publisher
+	*subscriber
+	// window and aliasLimit are how many unfinished deliveries and topic aliases the client takes.
+	window, aliasLimit uint16
+	// followsLingering is set while an earlier connection of this client may be lingering.
+	followsLingering bool
 
 	// cause is why the connection is closing, unless the client said goodbye.
 	cause   error

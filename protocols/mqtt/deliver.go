@@ -23,15 +23,20 @@ type subscriber struct {
 	// identifiers is room for those of one PUBLISH.
 	identifiers []uint32
 
-	// inFlight counts the flights of this connection, against window.
-	inFlight, window int
+	// inFlight counts the flights of this connection, against its window.
+	inFlight int
 	// resends and orphans are the flights that the last connection left.
 	resends []uint16
 	orphans map[orphanKey]uint16
 
 	topicAliases    map[string]uint16
 	topicAliasBytes int
-	aliasLimit      uint16
+}
+
+func (c *connection) becomeSubscriber() {
+	if c.subscriber == nil {
+		c.subscriber = new(subscriber)
+	}
 }
 
 // target is what follows from the address of the latest delivery.
@@ -92,7 +97,7 @@ func (c *connection) dropFirstReady() {
 }
 
 func (c *connection) windowFull() bool {
-	return c.inFlight >= c.window || c.session.flights.keptBytes >= maxKeptBytes
+	return c.inFlight >= int(c.window) || c.session.flights.keptBytes >= maxKeptBytes
 }
 
 // stepsPerRound bounds the work that fills no buffer, such as skipping messages.
@@ -100,7 +105,7 @@ const stepsPerRound = 4096
 
 // deliver writes messages while the socket and the client have room.
 func (c *connection) deliver() {
-	if !c.greeted {
+	if !c.greeted || c.subscriber == nil {
 		return
 	}
 	for range stepsPerRound {

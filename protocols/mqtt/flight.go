@@ -209,7 +209,7 @@ func (c *connection) resumeFlights() {
 }
 
 func (c *connection) resendKept() (more bool) {
-	if c.inFlight >= c.window {
+	if c.inFlight >= int(c.window) {
 		return false
 	}
 	resent := c.session.flights.find(c.resends[0])

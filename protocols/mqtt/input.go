@@ -20,6 +20,7 @@ type input struct {
 	partial     []byte
 	neededBytes int
 	stall       *stall
+	upload      *upload
 }
 
 func (c *connection) Receive(data []byte) {

@@ -6,7 +6,9 @@ import (
 	"github.com/trivium-mq/trivium/core"
 )
 
-func (c *connection) mustLinger() bool { return c.awaited > 0 || len(c.unrouted) > 0 }
+func (c *connection) mustLinger() bool {
+	return c.publisher != nil && c.awaited > 0 || len(c.unrouted) > 0
+}
 
 // findRoomToLinger bounds what clients can pile up by publishing to a full address and
 // leaving. Past the bound, the core has the messages as it has any closed client's.

@@ -20,7 +20,6 @@ type publisher struct {
 	last       route
 	aliases    map[uint16]route
 	aliasBytes int
-	upload     *upload
 
 	// unconfirmed counts the sends that the core has yet to confirm, unacked those
 	// of them at QoS 1, and awaited those that the connection would linger for.
@@ -28,8 +27,12 @@ type publisher struct {
 	confirmed                     uint64
 	// backlogBytes is what was sent since nothing was unconfirmed.
 	backlogBytes int64
-	// followsLingering is set while an earlier connection of this client may be lingering.
-	followsLingering bool
+}
+
+func (c *connection) becomePublisher() {
+	if c.publisher == nil {
+		c.publisher = new(publisher)
+	}
 }
 
 // route is a topic and where it leads. The name is empty if it leads nowhere.
@@ -104,6 +107,7 @@ func (c *connection) admit(send *core.Send, publish *packet.Publish, payload []b
 	if c.mustFollow() {
 		return errStalled
 	}
+	c.becomePublisher()
 	previous := c.last.topic
 	if err := c.resolve(publish); err != nil {
 		return err
@@ -267,6 +271,7 @@ func (c *connection) send(send *core.Send) {
 }
 
 func (c *connection) sendWill(due *will) {
+	c.becomePublisher()
 	kept := due.message
 	kept.expiresAt = expiryFromNow(due.expirySeconds)
 	to, _ := destinationOf(kept.topic)

@@ -17,12 +17,12 @@ type seat struct {
 	clientID string
 	session  *session
 	owner    *connection
-	// admitted says that the owner has its client id from the id's home in the cluster.
-	admitted bool
 	waiters  []*connection
 	// lingering counts the ended connections whose will or QoS 2 publishes the core has yet to confirm.
 	lingering int
 	timer     *time.Timer
+	// admitted says that the owner has its client id from the id's home in the cluster.
+	admitted bool
 	// reserved and changed are explained in reserve.go.
 	reserved bool
 	changed  chan struct{}

@@ -20,13 +20,14 @@ type session struct {
 	// user owns the client id. It, and the list of subscriptions, change only under the protocol's mutex.
 	user string
 	// generation tells this session's records from those of an earlier one with the same client id.
-	generation    uint64
-	stored        bool
-	expirySeconds uint32
+	generation uint64
 	// connectedAt and fresh, which says that it began with a clean start, decide between
 	// the copies that a cluster may come to have. They change only under the protocol's mutex.
 	connectedAt int64
 	fresh       bool
+
+	stored        bool
+	expirySeconds uint32
 	// disconnectedAt is zero while the session has a connection.
 	disconnectedAt int64
 	will           *will

@@ -19,6 +19,7 @@ func (c *connection) changeSubscriptions(kind packet.Type, body []byte) error {
 			}
 		}
 	}
+	c.becomeSubscriber()
 	c.target.address = ""
 	if len(c.unrouted) > 0 {
 		c.runCore() // The client's own earlier values count as retained.
@@ -126,7 +127,7 @@ func (c *connection) startConsumer(sub *subscription) (err error) {
 	source := sub.source()
 	if sub.kind != ownFilter {
 		// What the client cannot take is better left to the others.
-		source.Window = c.window
+		source.Window = int(c.window)
 	}
 	sub.connection = c
 	if sub.consumer, err = c.client.NewConsumer(source, sub); err == nil {
@@ -180,6 +181,9 @@ func (sub *subscription) closeConsumer() {
 
 func (c *connection) closeConsumers() {
 	c.suspendFlights()
+	if c.subscriber == nil {
+		return
+	}
 	for _, sub := range c.leaving {
 		c.endSubscription(sub)
 	}
@@ -191,5 +195,5 @@ func (c *connection) closeConsumers() {
 		sub.unsettled, sub.ready = 0, false
 	}
 	c.setMerges(false)
-	c.subscriber = subscriber{}
+	*c.subscriber = subscriber{}
 }
