@@ -16,7 +16,7 @@ import (
 // shortTTL is for the tests that wait for a silent node. With the usual minute a CONNECT cannot outwait one.
 const shortTTL = 2 * time.Second
 
-// newDirectMesh has each link go through a gate of its own, so that a cut hits no other.
+// newDirectMesh has each link go through a door of its own, so that a cut hits no other.
 // The first nodes may get a connection-ttl each.
 func newDirectMesh(t *testing.T, count int, config settings.Config, ttls ...time.Duration) []*node {
 	nodes := newNodes(t, count, config)
@@ -87,7 +87,7 @@ func TestTheOldConnectionEndsBeforeTheNewOneBegins(t *testing.T) {
 			lamp := home.homedID("lamp")
 			old.run("a+ client=" + lamp)
 			for _, n := range nodes[:count/2] {
-				n.part(swallows, nodes[count/2:]...)
+				n.part(linktest.Swallows, nodes[count/2:]...)
 			}
 			next.takeOver(old, lamp, "9C")
 		})
@@ -97,7 +97,7 @@ func TestTheOldConnectionEndsBeforeTheNewOneBegins(t *testing.T) {
 		old, home := nodes[0], nodes[1]
 		lamp := home.homedID("lamp")
 		old.run("a+ client=" + lamp)
-		setGates(hangsUp, old.gates[1])
+		linktest.Set(linktest.HangsUp, old.doors[1])
 		home.takeOver(old, lamp, "9C")
 	})
 	t.Run("the home starts again out of reach", func(t *testing.T) {
@@ -107,7 +107,7 @@ func TestTheOldConnectionEndsBeforeTheNewOneBegins(t *testing.T) {
 		old.run("a+ client=" + lamp)
 		home.crash()
 		old.awaitDeath(home)
-		setGates(swallows, old.gates[1], home.gates[0])
+		linktest.Set(linktest.Swallows, old.doors[1], home.doors[0])
 		home.start()
 		home.takeOver(old, lamp, "9C")
 	})
@@ -125,7 +125,7 @@ func (n *node) awaitLongAbsence(of *node) {
 
 func TestAConnectGoesByTheConnectionTTLOfTheSilentNode(t *testing.T) {
 	nodes := newDirectMesh(t, 2, inMemory(), time.Hour, shortTTL)
-	nodes[0].part(swallows, nodes[1])
+	nodes[0].part(linktest.Swallows, nodes[1])
 	nodes[1].turnsAway(nodes[1].homedID("lamp"))
 }
 
@@ -215,7 +215,7 @@ func TestTheOlderConnectionEndsOnceTheLinkIsBack(t *testing.T) {
 			old, home := nodes[0], nodes[1]
 			lamp := home.homedID("lamp")
 			sent := old.staySubscribed(lamp)
-			mend := old.part(refuses, home)
+			mend := old.part(linktest.Refuses, home)
 			home.run("a+ clean=0 expiry=" + expiry + " client=" + lamp)
 			mend()
 			old.run("a< DISCONNECT reason=8E")
@@ -232,7 +232,7 @@ func TestTheOlderConnectionEndsOnceTheLinkIsBack(t *testing.T) {
 		lamp := home.homedID("lamp")
 		old.run("a+ client=" + lamp)
 		home.refuse(witnessSubject)
-		mend := old.part(refuses, next)
+		mend := old.part(linktest.Refuses, next)
 		next.awaitDeath(old)
 		next.run("a+ client=" + lamp)
 		home.refuse(lockSubject)
@@ -259,7 +259,7 @@ func TestAnotherUserLosesAClientIDOnceItsNodeIsBack(t *testing.T) {
 	old, home := nodes[0], nodes[1]
 	lamp := home.homedID("lamp")
 	old.run("a+ login=ada client=" + lamp)
-	mend := old.part(refuses, home)
+	mend := old.part(linktest.Refuses, home)
 	home.run("a+ login=eve client=" + lamp)
 	mend()
 	home.run("a< DISCONNECT reason=8E")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/trivium-mq/trivium/core/settings"
 	"github.com/trivium-mq/trivium/internal/brokertest"
+	"github.com/trivium-mq/trivium/internal/linktest"
 )
 
 func TestWillsOfACrashedNodeReachTheOthersUnlessTheClientIsBack(t *testing.T) {
@@ -33,7 +34,7 @@ func TestAHeldWillWaitsAlsoIfItsClientIsBackAtOnce(t *testing.T) {
 	other.run("w+ client=" + other.homedID("watcher") + "\nw> SUBSCRIBE filter=status\nw< SUBACK")
 	failing.run("a+ expiry=600 will=status client=" + lamp + " | gone")
 	failing.crash()
-	setGates(refuses, other.gates...)
+	linktest.Set(linktest.Refuses, other.doors...)
 	failing.boot()
 	failing.awaitDeath(other)
 	failing.run("a> CONNECT clean=0 expiry=600 client=" + lamp)
@@ -41,7 +42,7 @@ func TestAHeldWillWaitsAlsoIfItsClientIsBackAtOnce(t *testing.T) {
 	if !failing.peers["a"].quiet() {
 		t.Error("the CONNECT did not wait for its will")
 	}
-	setGates(passes, other.gates...)
+	linktest.Set(linktest.Passes, other.doors...)
 	failing.run("a< CONNACK present=1\na> PUBLISH topic=status | back")
 	other.run("w< PUBLISH | gone\nw< PUBLISH | back")
 }

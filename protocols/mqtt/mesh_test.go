@@ -22,8 +22,8 @@ type node struct {
 	all  []*node
 	id   string
 	down bool
-	// gates are those through which each node reaches this one. Their ports outlast a crash.
-	gates []*gate
+	// doors are those through which each node reaches this one. Their ports outlast a crash.
+	doors []*linktest.Door
 }
 
 // newNodes configures nodes of which each lists all, and starts none.
@@ -34,13 +34,14 @@ func newNodes(t *testing.T, count int, config settings.Config) []*node {
 	for index := range all {
 		n := &node{all: all, down: true, stage: &stage{t: t, config: config, files: faulty.New(), peers: map[string]*peer{}, bound: map[string]string{}}}
 		for range count {
-			n.gates = append(n.gates, newGate(t))
+			n.doors = append(n.doors, linktest.NewDoor(t))
 		}
+		linktest.Set(linktest.Refuses, n.doors...)
 		all[index], names = n, append(names, fmt.Sprint("node", index))
 	}
 	for index, n := range all {
 		for at, other := range all {
-			n.config.Connectors = append(n.config.Connectors, settings.Connector{Name: names[at], URL: "tcp://" + other.gates[index].address})
+			n.config.Connectors = append(n.config.Connectors, settings.Connector{Name: names[at], URL: other.doors[index].URL()})
 		}
 		n.config.Name, n.config.DataDirectory = names[index], t.TempDir()
 		n.config.ClusterConnections = []settings.ClusterConnection{{
@@ -63,29 +64,29 @@ func newMesh(t *testing.T, count int, config settings.Config) []*node {
 func (n *node) boot() {
 	n.start()
 	n.id, n.down = n.Core.NodeID(), false
-	for _, own := range n.gates {
-		own.leadTo(n.Address)
+	for _, own := range n.doors {
+		own.LeadTo(n.Address)
 	}
-	setGates(passes, n.gates...)
+	linktest.Set(linktest.Passes, n.doors...)
 }
 
 // cutFrom ends the links between the node and some others, whose ports stay open.
-func (n *node) cutFrom(others ...*node) (mend func()) { return n.part(hangsUp, others...) }
+func (n *node) cutFrom(others ...*node) (mend func()) { return n.part(linktest.HangsUp, others...) }
 
-// part returns once the node and some others have lost their links with each other, unless the gates swallow.
-func (n *node) part(how manner, others ...*node) (mend func()) {
-	var gates []*gate
+// part returns once the node and some others have lost their links with each other, unless the doors swallow.
+func (n *node) part(how linktest.Manner, others ...*node) (mend func()) {
+	var doors []*linktest.Door
 	own := slices.Index(n.all, n)
 	for _, other := range others {
-		// A node's own gate is the address that the others learn.
+		// A node's own door is the address that the others learn.
 		if at := slices.Index(n.all, other); !other.down {
-			gates = append(gates, n.gates[at], n.gates[own], other.gates[own], other.gates[at])
+			doors = append(doors, n.doors[at], n.doors[own], other.doors[own], other.doors[at])
 		}
 	}
-	setGates(how, gates...)
-	mend = func() { setGates(passes, gates...) }
+	linktest.Set(how, doors...)
+	mend = func() { linktest.Set(linktest.Passes, doors...) }
 	for _, other := range others {
-		if other != n && !other.down && how != swallows {
+		if other != n && !other.down && how != linktest.Swallows {
 			brokertest.Eventually(n.t, "the links are lost", func() bool { return !other.Core.Cluster().Reachable(n.id) && !n.Core.Cluster().Reachable(other.id) })
 		}
 	}
@@ -93,20 +94,20 @@ func (n *node) part(how manner, others ...*node) (mend func()) {
 }
 
 // crash leaves a port that refuses connections, and powerOff one that does not.
-func (n *node) crash()    { n.halt(refuses) }
-func (n *node) powerOff() { n.halt(hangsUp) }
+func (n *node) crash()    { n.halt(linktest.Refuses) }
+func (n *node) powerOff() { n.halt(linktest.HangsUp) }
 
 // halt cuts the node off first, so that nothing which it does from then on reaches another.
-func (n *node) halt(leaves manner) {
+func (n *node) halt(leaves linktest.Manner) {
 	n.part(leaves, n.all...)
 	n.files, n.down = n.files.PowerLoss(n.seed), true
 	n.dropPeers()
 	n.Stop()
-	setGates(leaves, n.gates...)
+	linktest.Set(leaves, n.doors...)
 	own := slices.Index(n.all, n)
 	for at, other := range n.all {
 		if !other.down {
-			setGates(passes, other.gates[own], other.gates[at])
+			linktest.Set(linktest.Passes, other.doors[own], other.doors[at])
 		}
 	}
 }
