@@ -65,6 +65,7 @@ type Client struct {
 	uploadBacklog            atomic.Int64
 	// expressBatches counts the unfinished batches that a trip to the store does not cover.
 	expressBatches int
+	shipments      fifo.List[shipment]
 	// orphanBytes is what was still held at Close. From then on, lingering guards the client.
 	orphanBytes int64
 	lingering   sync.Mutex
@@ -174,10 +175,11 @@ func (c *Client) DiskBehind() bool {
 func (c *Client) Write(records ...store.Record) {
 	open := c.flush()
 	if c.broker.persistent {
-		c.broker.store.Apply(&store.Batch{Records: records}, nil)
 		if open {
+			c.storeShipments()
 			c.dirty = true
 		}
+		c.broker.store.Apply(&store.Batch{Records: records}, nil)
 	}
 }
 

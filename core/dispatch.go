@@ -78,7 +78,7 @@ func (q *queue) dispatch() {
 	q.trim()
 	q.reap()
 	if q.remote != nil {
-		q.reviewExpress()
+		q.reviewExpress(false)
 		q.stirMover()
 	}
 

@@ -116,6 +116,7 @@ func (p *plan) enqueue(into *target, needsStore bool) {
 	}
 	if express != nil {
 		q.consign(express, p.express)
+		p.express.sender.shipments.Push(&shipmentPool, shipment{q, p.express})
 	}
 	q.dispatch()
 	p.toNotify = q.unlockQuietly(p.toNotify)

@@ -350,7 +350,7 @@ func (q *queue) destroy() {
 	q.dispatcher, q.groups, q.retries, q.requests = dispatcher{}, groups{}, retries{}, nil
 	q.total, q.waiting = 0, 0
 	if q.remote != nil {
-		q.reviewExpress()
+		q.reviewExpress(true)
 	}
 	if q.Durable {
 		batch := q.changesFor(storedFlag)

@@ -21,6 +21,7 @@ const expressMilliseconds = 20
 type confirmation struct {
 	pending atomic.Int32
 	failure atomic.Pointer[error]
+	sender  *Client
 	done    func(error)
 }
 
@@ -65,8 +66,8 @@ func (p *plan) mayGoExpress() bool {
 }
 
 // executeExpress is execute for a plan that may. done runs once, on any goroutine.
-func (p *plan) executeExpress(done func(error)) {
-	whole := (&confirmation{done: done}).hold()
+func (p *plan) executeExpress(sender *Client, done func(error)) {
+	whole := (&confirmation{sender: sender, done: done}).hold()
 	p.express, p.awaits = whole, 0
 	p.execute(nil)
 	whole.release(nil)
@@ -76,19 +77,45 @@ func (q *queue) consign(tickets []Ticket, to *confirmation) {
 	q.remote.consignments.Push(&consignmentPool, consignment{tickets, q.now + expressMilliseconds, to.hold()})
 }
 
+// shipment is a consignment as its sender knows it.
+type shipment struct {
+	queue        *queue
+	confirmation *confirmation
+}
+
+var shipmentPool fifo.Pool[shipment]
+
+func (c *Client) forgetConfirmedShipments() {
+	for c.shipments.Len() > 0 && c.shipments.Items()[0].confirmation.pending.Load() == 0 {
+		c.shipments.Pop()
+	}
+}
+
+// storeShipments locks, and comes before the client stores anything else. A crash
+// must not keep that and lose what the client sent before, such as a will.
+func (c *Client) storeShipments() {
+	for c.shipments.Len() > 0 {
+		if one := c.shipments.Pop(); one.confirmation.pending.Load() > 0 {
+			one.queue.lock()
+			one.queue.reviewExpress(true)
+			one.queue.unlock()
+		}
+	}
+}
+
 func (q *queue) has(ticket Ticket) bool {
 	_, found := q.find(ticket)
 	return found
 }
 
-// reviewExpress confirms what has left, and stores what may wait no longer.
-func (q *queue) reviewExpress() {
+// reviewExpress confirms what has left, and stores what may wait no longer. If urgent, nothing may.
+func (q *queue) reviewExpress(urgent bool) {
 	state := &q.remote.express
 	if state.consignments.Len() == 0 {
 		return
 	}
 	state.hasLate = state.hasLate && q.has(state.late)
-	slow := len(q.consumers) == 0 || state.hasLate || q.pagedBytes > 0
+	slow := urgent || len(q.consumers) == 0 || state.hasLate || q.pagedBytes > 0
 	var saving lateBatch
 	for range state.consignments.Len() {
 		first := &state.consignments.Items()[0]

@@ -210,20 +210,24 @@ func (pass *routing) finish() {
 		pass.plan.execute(func(error) {})
 		return
 	}
-	execute, express := pass.plan.execute, 0
 	// A Sync waits for the express batches, so none may begin behind it.
-	if pass.plan.mayGoExpress() && c.syncs.Len() == 0 {
-		execute, express = pass.plan.executeExpress, 1
-	}
-	c.unsyncedBytes += bytes
-	c.expressBatches += express
-	execute(func(err error) {
+	express := pass.plan.mayGoExpress() && c.syncs.Len() == 0
+	done := func(err error) {
 		c.Post(func() {
 			*batch = completion{true, err}
-			c.unsyncedBytes -= bytes
-			c.expressBatches -= express
+			if c.unsyncedBytes -= bytes; express {
+				c.expressBatches--
+				c.forgetConfirmedShipments()
+			}
 		})
-	})
+	}
+	if c.unsyncedBytes += bytes; express {
+		c.expressBatches++
+		pass.plan.executeExpress(c, done)
+		return
+	}
+	c.storeShipments()
+	pass.plan.execute(done)
 }
 
 // dropHeld gives up what a closed client still had waiting for room.

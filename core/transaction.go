@@ -210,6 +210,7 @@ func (t *Transaction) try() (dealtWith bool) {
 	case err != nil:
 		t.end(err)
 	case changes.needsStore():
+		c.storeShipments()
 		c.dirty = true
 		changes.execute(t.end)
 	default:

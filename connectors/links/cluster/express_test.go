@@ -13,6 +13,7 @@ import (
 	"github.com/trivium-mq/trivium/core/access"
 	"github.com/trivium-mq/trivium/core/envelope"
 	"github.com/trivium-mq/trivium/core/settings"
+	"github.com/trivium-mq/trivium/core/store"
 	"github.com/trivium-mq/trivium/core/store/filesystem/faulty"
 	"github.com/trivium-mq/trivium/internal/brokertest"
 	"github.com/trivium-mq/trivium/internal/linktest"
@@ -139,6 +140,51 @@ func TestSyncCoversSendsThatAreOnTheLink(t *testing.T) {
 	nodes[0].Files = after
 	nodes[0].Start()
 	listener.Expect("covered")
+}
+
+// MQTT relies on this when it sends a will, and then stores the session without it.
+func TestNothingThatAClientStoresOutlastsItsEarlierSend(t *testing.T) {
+	records := []store.Record{{Space: store.MQTTFlightSpace, Key: "later", Value: []byte{1}}}
+	later := func() *envelope.Envelope { return envelope.FromModel(new(durable("later"))) }
+	for name, given := range map[string]struct {
+		store    func(*testing.T, *core.Client, *core.Producer)
+		expected []string
+	}{
+		"record": {store: func(_ *testing.T, client *core.Client, _ *core.Producer) { client.Write(records...) }},
+		"message": {expected: []string{"later"}, store: func(_ *testing.T, _ *core.Client, producer *core.Producer) {
+			producer.Send(core.Send{Envelope: later(), Records: records})
+		}},
+		"commit": {expected: []string{"later"}, store: func(t *testing.T, client *core.Client, producer *core.Producer) {
+			transaction, err := client.Begin()
+			must(t, err)
+			producer.Send(core.Send{Envelope: later(), Transaction: transaction})
+			transaction.Commit(func(error) {})
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			nodes := newMesh(t, 2)
+			listener := listenAcross(nodes, connectors.ReceiverOptions{})
+			nodes[1].Door.Lose(true, false)
+			client := nodes[0].Core().Connect(core.ClientOptions{Wake: func() {}})
+			must(t, client.Assume(access.System()))
+			producer, err := client.NewProducer(news, unheard{})
+			must(t, err)
+			producer.Send(core.Send{Envelope: envelope.FromModel(new(durable("earlier")))})
+			client.Run()
+			given.store(t, client, producer)
+			client.Run()
+			must(t, nodes[0].Core().Barrier())
+			after := nodes[0].Files.PowerLoss(1)
+			client.Close(false)
+			nodes[0].crash(1)
+			nodes[0].Files = after
+			nodes[0].Start()
+			awaitMesh(nodes...)
+			nodes[0].publish("last")
+			listener.Expect("earlier")
+			listener.Expect(append(given.expected, "last")...)
+		})
+	}
 }
 
 func TestPlainSubscriberGetsEachConfirmedMessageOnceThroughCrashes(t *testing.T) {
