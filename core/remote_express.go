@@ -194,6 +194,9 @@ func (q *queue) storeLate(saving lateBatch) {
 				at.slot().flags &^= cleared
 			}
 		}
+		// The evictor has had to pass them over so far.
+		q.usage.readied = true
+		q.dispatch()
 		q.unlock()
 		for _, waiting := range saving.confirmations {
 			waiting.release(q.broker.storeError(err))

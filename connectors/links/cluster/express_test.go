@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -185,6 +186,28 @@ func TestNothingThatAClientStoresOutlastsItsEarlierSend(t *testing.T) {
 			listener.Expect(append(given.expected, "last")...)
 		})
 	}
+}
+
+func TestMessageThatWasStoredLateIsPagedOut(t *testing.T) {
+	nodes := newMesh(t, 2, withAddressSetting(settings.AddressSetting{Match: news.Name, MaxSizeBytes: new(settings.Size(0))}))
+	listener := listenAcross(nodes, connectors.ReceiverOptions{})
+	open := linktest.Shut(nodes[1].Door)
+	brokertest.Eventually(t, "the loss of the link", func() bool {
+		forwarding, err := nodes[0].Operator().Queue(nodes[0].forwardingTo(nodes[1]))
+		return err == nil && forwarding.Consumers == 0
+	})
+	// It is more than the read-ahead, which stays in memory.
+	body := strings.Repeat("x", 80<<10)
+	// The evictor comes and goes while the disk hangs.
+	if nodes[0].confirmsWithoutSync(body) {
+		t.Error("it was confirmed before its sync")
+	}
+	brokertest.Eventually(t, "the message to be paged out", func() bool {
+		forwarding, err := nodes[0].Operator().Queue(nodes[0].forwardingTo(nodes[1]))
+		return err == nil && forwarding.Paged == 1
+	})
+	open()
+	listener.Expect(body)
 }
 
 func TestPlainSubscriberGetsEachConfirmedMessageOnceThroughCrashes(t *testing.T) {
