@@ -108,6 +108,8 @@ const (
 	redeliveredFlag
 	// expressFlag keeps a message in memory until it has left or its late store has ended.
 	expressFlag
+	// delayedFlag tells a busy message that waits to be ready again from one that is being moved.
+	delayedFlag
 )
 
 // place is one message in a lane. It is valid until the lane's nodes change.

@@ -161,7 +161,7 @@ func (saving *lateBatch) add(q *queue, due consignment) (moving []Ticket) {
 			return true
 		}
 		content := at.slot()
-		if !at.isReady() && content.holder == nil {
+		if !at.isReady() && content.holder == nil && content.flags&delayedFlag == 0 {
 			return false
 		}
 		if content.flags |= storedFlag; content.envelope.ExpiresAt != 0 {

@@ -57,6 +57,7 @@ func (q *queue) requeue(at place, delayMilliseconds int64) {
 		if g != nil {
 			g.delayed++
 		}
+		at.slot().flags |= delayedFlag
 		heap.Push(&q.retries.delayed, delayedMessage{q.now + delayMilliseconds, at.ticket(), g})
 		q.retries.delayedBytes += sent.Bytes()
 		q.wakeAt(q.now + delayMilliseconds)
@@ -79,6 +80,7 @@ func (q *queue) releaseDelayed() {
 		entry, _ := heap.Pop(&q.retries.delayed).(delayedMessage)
 		at, _ := q.find(entry.ticket)
 		sent := at.slot().envelope
+		at.slot().flags &^= delayedFlag
 		q.retries.delayedBytes -= sent.Bytes()
 		q.requeue(at, 0)
 		q.releaseGroup(sent, entry.group)

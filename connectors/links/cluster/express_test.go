@@ -210,6 +210,16 @@ func TestMessageThatWasStoredLateIsPagedOut(t *testing.T) {
 	listener.Expect(body)
 }
 
+func TestExpiredMessageThatCannotBeMovedIsConfirmed(t *testing.T) {
+	nodes := newMesh(t, 2, withAddressSetting(settings.AddressSetting{Match: news.Name, ExpiryAddress: new("taken")}))
+	listenAcross(nodes, connectors.ReceiverOptions{})
+	must(t, nodes[0].Operator().CreateQueue(core.NewQueue{Name: "taken", Address: "another"}))
+	expired := durable("expired")
+	expired.Expires = time.Now().Add(-time.Hour)
+	must(t, nodes[0].Client.Send(nodes[0].Context(), news, expired))
+	nodes[0].AwaitLog("could not be moved")
+}
+
 func TestPlainSubscriberGetsEachConfirmedMessageOnceThroughCrashes(t *testing.T) {
 	nodes := newMesh(t, 2)
 	listener := listenAcross(nodes, connectors.ReceiverOptions{})
