@@ -181,6 +181,43 @@ func TestWillOfAStoredSessionSurvivesACrash(t *testing.T) {
 	`)
 }
 
+func TestADelayedWillSurvivesACrashJustBeforeItIsSent(t *testing.T) {
+	t.Parallel()
+	for name, given := range map[string]struct{ terms, cause string }{
+		"delay":       {"expiry=600 delay=1", "a> DROP"},
+		"expiry":      {"expiry=1 delay=600", "a> DROP"},
+		"clean start": {"expiry=600 delay=600", "a> CONNECT client=a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newStage(t, settings.Config{})
+			s.run(`
+				w+ expiry=600
+				w> SUBSCRIBE filter=gone qos=1
+				w< SUBACK
+				a+ ` + given.terms + ` will=gone qos=1 retain=1 | last`)
+			func() {
+				// A retained will waits for this lock.
+				s.protocol.retainOrder.Lock()
+				defer s.protocol.retainOrder.Unlock()
+				s.run(given.cause)
+				brokertest.Eventually(t, "the will is due", func() bool {
+					s.protocol.mutex.Lock()
+					defer s.protocol.mutex.Unlock()
+					return s.protocol.seats["a"].lingering > 0
+				})
+				must(t, s.Core.Barrier())
+				s.files = s.files.PowerLoss(0)
+			}()
+			s.run(`
+				CRASH
+				w+ clean=0 present=1 expiry=600
+				a+
+				w< PUBLISH | last`)
+		})
+	}
+}
+
 func TestOldWillPrecedesTheNewConnectionsPublish(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, settings.Config{})

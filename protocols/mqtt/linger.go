@@ -34,12 +34,23 @@ func (c *connection) findRoomToLinger() bool {
 	return false
 }
 
-// publishWill sends a will, if there is one, whose connection is gone. The caller
-// has counted it as lingering in the seat.
+// publishWill sends the will, if there is one, of a seat without an owner. It comes before
+// the session is stored without it, or a crash between the two would lose the will.
+// The caller holds the mutex, which is let go meanwhile: a reservation guards the seat.
 func (p *protocol) publishWill(of *seat, due *will) {
 	if due == nil {
 		return
 	}
+	wasReserved := of.reserved
+	of.reserved = true
+	of.lingering++
+	p.mutex.Unlock()
+	defer func() {
+		p.mutex.Lock()
+		of.reserved = wasReserved
+		of.announce()
+	}()
+
 	c := &connection{protocol: p, seat: of, finished: true, lingers: true}
 	c.lingerMutex.Lock()
 	defer c.lingerMutex.Unlock()
@@ -55,6 +66,8 @@ func (p *protocol) publishWill(of *seat, due *will) {
 	}
 	if err == nil {
 		c.sendWill(due)
+		// Also a will that could cross to another node unstored must reach the disk first.
+		c.client.Write()
 	} else {
 		p.broker.Log().Warn("an MQTT will was refused", "client", of.clientID, "reason", err.Error())
 	}

@@ -79,18 +79,15 @@ func (p *protocol) awaitChange(ctx context.Context, of *seat) error {
 // client, and publishes its will.
 func (p *protocol) release(reserved *seat, ender *core.Client) {
 	defer p.background.Done()
-	var due *will
 	p.mutex.Lock()
+	defer p.mutex.Unlock()
 	if ender != nil && reserved.session != nil {
 		if taken := reserved.session.takeWill(0, true); taken != nil && !taken.held {
-			due = taken
-			reserved.lingering++
+			p.publishWill(reserved, taken)
 		}
 		p.discard(ender, reserved)
 	}
 	p.free(reserved)
-	p.mutex.Unlock()
-	p.publishWill(reserved, due)
 }
 
 func (p *protocol) free(reserved *seat) {

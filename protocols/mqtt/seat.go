@@ -58,8 +58,6 @@ func (s *seat) stopTimer() {
 // claim seats a connection and gives it a session, or returns errStalled and wakes
 // it when it should ask again.
 func (p *protocol) claim(c *connection, clientID string, cleanStart, stored bool) (resumed bool, err error) {
-	var due *will
-	defer func() { p.publishWill(c.seat, due) }()
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 
@@ -90,9 +88,7 @@ func (p *protocol) claim(c *connection, clientID string, cleanStart, stored bool
 	if old := claimed.session; old != nil {
 		now := nowMilliseconds()
 		resumed = !cleanStart && old.expiresAt() > now
-		if due = old.takeWill(now, !resumed); due != nil {
-			claimed.lingering++
-		}
+		p.publishWill(claimed, old.takeWill(now, !resumed))
 		if !resumed {
 			p.discard(c.client, claimed)
 			c.awaitSync()
@@ -168,28 +164,22 @@ func (p *protocol) schedule(idle *seat) {
 
 func (p *protocol) timeUp(idle *seat) {
 	p.mutex.Lock()
+	defer p.mutex.Unlock()
 	if p.closed || idle.owner != nil || idle.reserved || idle.session == nil {
-		p.mutex.Unlock()
 		return
 	}
+	p.background.Add(1)
+	defer p.background.Done()
 	now := nowMilliseconds()
 	expired := idle.session.expiresAt() <= now
 	due := idle.session.takeWill(now, expired)
-	if due != nil {
-		idle.lingering++
-	}
-	if expired {
+	if p.publishWill(idle, due); expired {
 		p.discard(p.client, idle)
 	} else if due != nil {
 		p.client.Write(idle.session.record())
 	}
 	p.client.Run()
 	p.schedule(idle)
-	p.background.Add(1)
-	p.mutex.Unlock()
-
-	defer p.background.Done()
-	p.publishWill(idle, due)
 }
 
 // discard ends a seat's session, which has no consumers. The caller holds the mutex.
