@@ -1,6 +1,7 @@
 package core
 
 import (
+	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -16,6 +17,10 @@ import (
 
 // expressMilliseconds is that moment, and so the most that a link adds to a sender's wait.
 const expressMilliseconds = 20
+
+// A batch of expressYieldBytes lets its link run at once. Otherwise a busy core reads a
+// sender's whole window first, and the two nodes take turns instead of working together.
+const expressYieldBytes = 32 << 10
 
 // confirmation is that of one plan. Its done may run under a queue's lock.
 type confirmation struct {
@@ -66,11 +71,14 @@ func (p *plan) mayGoExpress() bool {
 }
 
 // executeExpress is execute for a plan that may. done runs once, on any goroutine.
-func (p *plan) executeExpress(sender *Client, done func(error)) {
+func (p *plan) executeExpress(sender *Client, bytes int64, done func(error)) {
 	whole := (&confirmation{sender: sender, done: done}).hold()
 	p.express, p.awaits = whole, 0
 	p.execute(nil)
 	whole.release(nil)
+	if bytes >= expressYieldBytes {
+		runtime.Gosched()
+	}
 }
 
 func (q *queue) consign(tickets []Ticket, to *confirmation) {

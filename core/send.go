@@ -223,7 +223,7 @@ func (pass *routing) finish() {
 	}
 	if c.unsyncedBytes += bytes; express {
 		c.expressBatches++
-		pass.plan.executeExpress(c, done)
+		pass.plan.executeExpress(c, bytes, done)
 		return
 	}
 	c.storeShipments()
