@@ -109,7 +109,11 @@ func (b *bench) compare(ctx context.Context, entrants []entrant, rows []*row) (f
 			}
 			result := cell{broker: next.broker, err: errMissing}
 			if next.missing == nil {
-				result.samples, result.err = on.measure(ctx, r)
+				if result.samples, result.err = on.measure(ctx, r); result.err != nil && next.kept && ctx.Err() == nil {
+					// Artemis sometimes stalls after earlier rows, and a gap would flatter Trivium.
+					log.Printf("%s, %s: trying again on a new process after: %v", next.name, r.name, result.err)
+					result.samples, result.err = on.measure(ctx, r)
+				}
 				log.Printf("%s, %s: %s", next.name, r.name, result.summary(r))
 			}
 			if result.err != nil && next.broker == trivium {
