@@ -64,6 +64,7 @@ type Client struct {
 	heldBytes, unsyncedBytes int64
 	uploadBacklog            atomic.Int64
 	// expressBatches counts the unfinished batches that a trip to the store does not cover.
+	// Storing the shipments would not do for a Sync, as it passes over what is being moved.
 	expressBatches int
 	shipments      fifo.List[shipment]
 	// orphanBytes is what was still held at Close. From then on, lingering guards the client.

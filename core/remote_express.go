@@ -70,8 +70,10 @@ func (p *plan) mayGoExpress() bool {
 	return p.fleeting > 0 && p.fleeting == p.awaits && p.batch.Empty()
 }
 
-// executeExpress is execute for a plan that may. done runs once, on any goroutine.
+// executeExpress is execute for a plan that may. done runs once, on any goroutine, and
+// has the sender call endExpressBatch.
 func (p *plan) executeExpress(sender *Client, bytes int64, done func(error)) {
+	sender.expressBatches++
 	whole := (&confirmation{sender: sender, done: done}).hold()
 	p.express, p.awaits = whole, 0
 	p.execute(nil)
@@ -93,7 +95,8 @@ type shipment struct {
 
 var shipmentPool fifo.Pool[shipment]
 
-func (c *Client) forgetConfirmedShipments() {
+func (c *Client) endExpressBatch() {
+	c.expressBatches--
 	for c.shipments.Len() > 0 && c.shipments.Items()[0].confirmation.pending.Load() == 0 {
 		c.shipments.Pop()
 	}

@@ -215,14 +215,14 @@ func (pass *routing) finish() {
 	done := func(err error) {
 		c.Post(func() {
 			*batch = completion{true, err}
-			if c.unsyncedBytes -= bytes; express {
-				c.expressBatches--
-				c.forgetConfirmedShipments()
+			c.unsyncedBytes -= bytes
+			if express {
+				c.endExpressBatch()
 			}
 		})
 	}
-	if c.unsyncedBytes += bytes; express {
-		c.expressBatches++
+	c.unsyncedBytes += bytes
+	if express {
 		pass.plan.executeExpress(c, bytes, done)
 		return
 	}

@@ -23,7 +23,7 @@ type seat struct {
 	timer     *time.Timer
 	// admitted says that the owner has its client id from the id's home in the cluster.
 	admitted bool
-	// reserved and changed are explained in reserve.go.
+	// reserved and changed are explained in reserve.go. publishWill reserves too.
 	reserved bool
 	changed  chan struct{}
 	// stopMoving is set while the session's queues follow it to another node.
@@ -173,7 +173,8 @@ func (p *protocol) timeUp(idle *seat) {
 	now := nowMilliseconds()
 	expired := idle.session.expiresAt() <= now
 	due := idle.session.takeWill(now, expired)
-	if p.publishWill(idle, due); expired {
+	p.publishWill(idle, due)
+	if expired {
 		p.discard(p.client, idle)
 	} else if due != nil {
 		p.client.Write(idle.session.record())
